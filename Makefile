@@ -7,11 +7,11 @@ export PATH := $(BIN):$(PATH)
 NET ?=
 GAMES ?= ../shared/data/games/lichess.pgn.gz
 MAIA ?= ../shared/data/nets/maia-1500.pb.gz
-NETS ?= $(MAIA):forward,others,python,games,engine,start,first,parity 10x128:forward,others,engine 12x80 \
+NETS ?= $(MAIA):forward,others,python,games,engine,start,first,parity 10x128:forward,others,callers,engine 12x80 \
 	20x256:forward,start 24x320 t256x10:forward,others,start t512x8
 AVX2 := NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2
 
-.PHONY: help demo test bench bench-avx2 gpu install constraints
+.PHONY: help demo test bench bench-avx2 gpu wheels install constraints
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -34,8 +34,10 @@ bench-avx2: install ## The same, with every program held to AVX2.
 	$(AVX2) $(BIN)/python -m tools.benchmark $(NETS) --games $(GAMES) $(OPTIONS)
 
 gpu: install ## Run the CUDA tests and the GPU benchmark.
-	$(BIN)/pytest -k cuda
-	$(BIN)/python -m tools.benchmark_gpu $(MAIA) 20x256 t256x10 t1024x15 --games $(GAMES) $(OPTIONS)
+	$(BIN)/python -m tools.gpu $(OPTIONS)
+
+wheels: $(BIN)/python ## Fill wheels/ with what `python -m tools.gpu` needs beside torch, Numba and NumPy.
+	$(BIN)/python -m tools.wheels wheels $(OPTIONS)
 
 install: $(VENV)/dev-installed ## Make the development environment.
 

@@ -1,31 +1,36 @@
 """Boards to evaluations."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import chess
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lcnet.backends.protocol import Output, Settings, tap_names
-from lcnet.backends.registry import choose_backend, create_backend
+from lcnet.backends.registry import choose_backend, choose_device, create_backend
+from lcnet.batcher import Batcher
 from lcnet.board.bitboards import Integers
-from lcnet.board.planes import HISTORY_FILLS, encode_planes
-from lcnet.board.policy import MoveLists, is_finite, list_moves, rank_moves
-from lcnet.board.records import check_records, read_boards, to_chess_move
+from lcnet.board.planes import HISTORY_FILLS, encode_planes, pack_planes
+from lcnet.board.policy import is_finite, list_moves, rank_moves
+from lcnet.board.records import read_boards, to_chess_move
 from lcnet.board.rules import Moves
 from lcnet.catalogue import open_net
 from lcnet.errors import LcnetError, check_choice
 from lcnet.files import StrPath
 from lcnet.net.architecture import MOVES, PLANES
 from lcnet.net.net import Floats, Net
+from lcnet.pipeline import executor_for, map_ahead
 
-CHUNK = 256  # The most positions that are encoded at once. Their planes take 7 MB.
+Records = tuple[Integers, Integers]  # Positions, and the rows to evaluate.
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,16 @@ class Evaluation:
         """The probability of each legal move, best first."""
         moves = map(to_chess_move, memoryview(self._moves).cast("h"))
         return dict(zip(moves, memoryview(self._probabilities).cast("f"), strict=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result for `json.dumps`, with moves in UCI. The fields are those of a row of `lcnet eval`."""
+        return {
+            "best_move": self.best_move.uci() if self.best_move else None,
+            "value": self.value,
+            "wdl": list(self.wdl) if self.wdl else None,
+            "moves_left": self.moves_left,
+            "policy": {move.uci(): probability for move, probability in self.policy.items()},
+        }
 
 
 class Scores(NamedTuple):
@@ -68,26 +83,37 @@ class Evaluator:
         self.history_fill = history_fill
         self.temperature = temperature
         self._backend = create_backend(backend, net, settings)
+        self.best_batch = self._backend.best_batch
+        self.largest_batch = self._backend.largest_batch
+        self.batches_out = self._backend.batches_out
+        self._executor = executor_for(self.batches_out)
+        self._batcher: Batcher[Records, Evaluation] = Batcher(self.largest_batch)
 
     def evaluate(self, board: chess.Board) -> Evaluation:
-        """Evaluate a board, with its move stack as the history."""
-        return _to_evaluations(self._score(*read_boards([board])))[0]
+        """Evaluate a board, with its move stack as the history. Calls that arrive together share a batch."""
+        return self._batcher.ask(read_boards([board]), self._evaluate_together)
 
     def evaluate_many(self, boards: Iterable[chess.Board]) -> list[Evaluation]:
         """Evaluate boards in batches. Each is read as it arrives, so a generator may yield one board as it changes."""
-        return [result for chunk in _read_chunks(boards) for result in _to_evaluations(self._score(*chunk))]
+        parts = self._map(lambda records: self._score(*records), self._read_batches(boards))
+        return [result for scores in parts for result in _to_evaluations(scores)]
 
     def evaluate_positions(self, positions: Integers, rows: Integers) -> Scores:
         """Evaluate the records of `lcnet.board.rules` that lie in `rows`, with no Python object for each."""
-        check_records(positions, rows)
-        if len(rows) <= CHUNK:
+        if len(rows) <= self.largest_batch:
             return self._score(positions, rows)
-        parts = [self._score(positions, rows[start : start + CHUNK]) for start in range(0, len(rows), CHUNK)]
-        offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
-        columns: list[Any] = [
-            None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True)
-        ]
-        return Scores(offsets, *columns[1:])
+        return _join_scores(list(self._map(partial(self._score, positions), self._split(rows))))
+
+    def submit(self, positions: Integers, rows: Integers) -> Future[Scores]:
+        """Start `evaluate_positions`. The arrays must not change until it ends.
+
+        If the backend takes several batches at once, this returns before the answer is there.
+        """
+        return self._executor.submit(self._score_in_turn, positions, rows)
+
+    def prepare(self) -> None:
+        """Do now what would delay the first batch of each size, so that calls with a deadline need not."""
+        self._backend.prepare()
 
     def encode(self, boards: Iterable[chess.Board]) -> Floats:
         """The net's input: float32 [n, 112, 8, 8]."""
@@ -95,7 +121,10 @@ class Evaluator:
 
     def forward(self, planes: ArrayLike) -> Output[Floats]:
         """Run the net on planes [n, 112, 8, 8]."""
-        return self._forward(_check_planes(planes))
+        checked = _check_planes(planes)
+        if len(checked) <= self.largest_batch:
+            return self._forward(checked)
+        return Output(*_join(self._map(self._forward, self._split(checked))))
 
     def move_indices(self, board: chess.Board) -> dict[chess.Move, int]:
         """Where the logit of each legal move is among the 1858."""
@@ -105,7 +134,7 @@ class Evaluator:
     def activations(self, boards: Iterable[chess.Board], layers: Sequence[str] | None = None) -> dict[str, Floats]:
         """The outputs of the named layers; by default, of the stem, each block or encoder, and each head."""
         names = tap_names(self.architecture) if layers is None else _check_layers(layers)
-        parts = [self._backend.activations(self._encode(*chunk), names) for chunk in _read_chunks(boards)]
+        parts = [self._backend.activations(self._encode(*chunk), names) for chunk in self._read_batches(boards)]
         if not parts:  # Only a run can tell the shapes.
             return {name: array[:0] for name, array in self.activations([chess.Board()], names).items()}
         outputs = {name: np.concatenate([part[name] for part in parts]) for name in names}
@@ -115,14 +144,34 @@ class Evaluator:
     def _encode(self, positions: Integers, rows: Integers) -> Floats:
         return encode_planes(positions, rows, self.architecture.input_format, self.history_fill)
 
-    def _forward(self, planes: Floats, wanted: MoveLists | None = None) -> Output[Floats]:
-        if len(planes) == 0:
-            wdl = np.empty((0, 3), np.float32) if self.architecture.value.wdl else None
-            moves_left = np.empty(0, np.float32) if self.architecture.moves_left else None
-            return Output(np.empty((0, MOVES), np.float32), np.empty(0, np.float32), wdl, moves_left)
-        output = self._backend.forward(planes, wanted)
+    def _read_batches(self, boards: Iterable[chess.Board]) -> Iterator[Records]:
+        remaining = _iterate(boards)
+        while len((records := read_boards(islice(remaining, self.largest_batch)))[1]):
+            yield records
+
+    def _split(self, array: NDArray[Any]) -> list[NDArray[Any]]:
+        return [array[start : start + self.largest_batch] for start in range(0, len(array), self.largest_batch)]
+
+    def _map(self, run: Callable[[Part], Result], batches: Iterable[Part]) -> Iterator[Result]:
+        """Run each batch, with as many out as the backend can use."""
+        return map_ahead(self._executor, run, batches, self.batches_out)
+
+    def _evaluate_together(self, boards: list[Records]) -> list[Evaluation]:
+        if len(boards) == 1:
+            return _to_evaluations(self._score(*boards[0]))
+        histories = [positions for positions, _ in boards]
+        last_rows = np.cumsum([len(history) for history in histories], dtype=np.int64) - 1
+        return _to_evaluations(self._score(np.concatenate(histories), last_rows))
+
+    def _forward(self, planes: Floats) -> Output[Floats]:
+        output = self._backend.forward(planes) if len(planes) else self._no_output((0, MOVES))
         self._check_finite(output, planes)
         return output
+
+    def _no_output(self, policy_shape: tuple[int, ...]) -> Output[Floats]:
+        wdl = np.empty((0, 3), np.float32) if self.architecture.value.wdl else None
+        moves_left = np.empty(0, np.float32) if self.architecture.moves_left else None
+        return Output(np.empty(policy_shape, np.float32), np.empty(0, np.float32), wdl, moves_left)
 
     def _check_finite(self, outputs: Iterable[Floats | None], planes: Floats | None = None) -> None:
         for output in outputs:
@@ -134,17 +183,24 @@ class Evaluator:
                 raise LcnetError("the net's activations overflow in half precision (fp16); run it without half")
             raise LcnetError("the net's activations overflow fp32: its weights or the planes are far too large")
 
+    def _score_in_turn(self, positions: Integers, rows: Integers) -> Scores:
+        """For the executor's own threads, which must not wait for each other."""
+        return _join_scores([self._score(positions, part) for part in self._split(rows)])
+
     def _score(self, positions: Integers, rows: Integers) -> Scores:
         lists = list_moves(positions, rows, self.architecture.input_format)
-        logits, value, wdl, moves_left = self._forward(self._encode(positions, rows), lists)
-        probabilities = rank_moves(lists, logits, self.temperature)
+        planes = pack_planes(positions, rows, self.architecture.input_format, self.history_fill)
+        output = self._backend.forward_legal(planes, lists) if len(rows) else self._no_output((0,))
+        self._check_finite(output)
+        policy, value, wdl, moves_left = output
+        rank_moves(lists, policy, self.temperature)
         for row, is_mate in lists.ends:
             value[row] = -1 if is_mate else 0
             if wdl is not None:
                 wdl[row] = 0, not is_mate, is_mate
             if moves_left is not None:
                 moves_left[row] = 0
-        return Scores(lists.offsets, lists.moves, probabilities, value, wdl, moves_left)
+        return Scores(lists.offsets, lists.moves, policy, value, wdl, moves_left)
 
 
 def load(
@@ -163,11 +219,13 @@ def load(
     """Load a net: a file of any format that lcnet reads, else a name that `lcnet fetch` lists, or the starter net.
 
     A `Net`, such as `LeelaModel.to_net()` gives, needs no file.
+    `device` is "cpu", "cuda", "cuda:N", "mps", or "auto" for the best that this machine has.
     `backend` is "numba", "torch" or "tensorflow"; by default numba on a CPU, else torch. `tensorflow_python` is the
     interpreter that has TensorFlow, if not this one. `half` trades a little accuracy for speed.
     `threads` defaults to all cores. `history_fill` is lc0's HistoryFill: "no", "fen_only" or "always". Policy logits
     are divided by `temperature`. `policy_head` and `value_head` choose among the heads of a net that has several.
     """
+    device = choose_device(device, backend)
     backend = choose_backend(backend, device)
     check_choice("half", half, (False, True))
     check_choice("history_fill", history_fill, HISTORY_FILLS)
@@ -185,10 +243,16 @@ def _iterate(boards: Iterable[chess.Board]) -> Iterator[chess.Board]:
     return iter(boards if isinstance(boards, Iterable) else [boards])
 
 
-def _read_chunks(boards: Iterable[chess.Board]) -> Iterator[tuple[Integers, Integers]]:
-    remaining = _iterate(boards)
-    while len((chunk := read_boards(islice(remaining, CHUNK)))[1]):
-        yield chunk
+def _join(parts: Iterable[Sequence[NDArray[Any] | None]]) -> list[Any]:
+    """The columns of several batches, end to end. A head that the net lacks stays None."""
+    return [None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def _join_scores(parts: list[Scores]) -> Scores:
+    if len(parts) == 1:
+        return parts[0]
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
+    return Scores(offsets, *_join(part[1:] for part in parts))
 
 
 def _check_layers(layers: Sequence[str]) -> list[str]:

@@ -8,26 +8,28 @@ import numpy as np
 import pytest
 
 import lcnet
+from tests.devices import needs_cuda
 from tests.lc0 import POSITIONS, Position, ask_lc0
 from tests.nets import ARCHITECTURES
 
 BACKENDS = ["numba", "torch"]
-HALF_BACKENDS = ["numba", "torch"]
 
 LARGE_NETS = ["10x128", "15x192-mish", "t1-256x10"]
 SHARED_NETS = [
     *("maia-1100", "maia-1500", "maia-1900", "maia-2200", "goodgyal-5", "tinygyal-8"),
     *("text", "classical", "se-scalar", "se-mlh", "se-odd-width", "se-mish-attention", "se-policy-encoder"),
     *("input-2", "input-3", "input-4", "input-5", "input-132", "input-133"),
-    *("transformer", "transformer-smolgen", "transformer-multihead", *LARGE_NETS),
+    *("transformer", "transformer-smolgen", "transformer-multihead", "transformer-policy-encoder", *LARGE_NETS),
 ]
 
 # The largest error allowed at the 99th percentile of the positions, and at worst.
 FP32_LIMITS = {"policy": (1e-4, 1e-4), "value": (1e-4, 1e-4), "wdl": (1e-4, 1e-4), "moves_left": (0.01, 0.01)}
 HALF_LIMITS = {"value": (0.04, 0.10), "top_move": (0.025, 0.06), "policy_kl": (0.002, 0.004)}  # KataGo's for fp16.
 
-MODES = [pytest.param(backend, False, id=backend) for backend in BACKENDS] + [
-    pytest.param(backend, True, id=f"{backend}-half") for backend in HALF_BACKENDS
+MODES = [
+    pytest.param(backend, device, half, id=f"{backend}-{device}{'-half' * half}", marks=marks)
+    for backend, device, marks in [("numba", "cpu", ()), ("torch", "cpu", ()), ("torch", "cuda", needs_cuda)]
+    for half in (False, True)
 ]
 
 
@@ -68,23 +70,23 @@ def check_answers(evaluator, positions, answers, limits=FP32_LIMITS):
         assert np.percentile(spread, 99) <= usual, report
 
 
-@pytest.mark.parametrize(("backend", "half"), MODES)
+@pytest.mark.parametrize(("backend", "device", "half"), MODES)
 @pytest.mark.parametrize("name", ARCHITECTURES)
-def test_tiny_nets_give_lc0s_recorded_answers(net_file, name, backend, half):
+def test_tiny_nets_give_lc0s_recorded_answers(net_file, name, backend, device, half):
     answers = read_answers(Path(__file__).parent / "recorded" / f"{name}.json.gz")
-    evaluator = lcnet.load(net_file(name), backend=backend, half=half)
+    evaluator = lcnet.load(net_file(name), backend=backend, device=device, half=half)
     check_answers(evaluator, POSITIONS, answers, HALF_LIMITS if half else FP32_LIMITS)
 
 
-@pytest.mark.parametrize(("backend", "half"), MODES)
+@pytest.mark.parametrize(("backend", "device", "half"), MODES)
 @pytest.mark.parametrize("name", SHARED_NETS)
-def test_shared_nets_give_lc0s_answers(shared, shared_net, name, backend, half):
+def test_shared_nets_give_lc0s_answers(shared, shared_net, name, backend, device, half):
     lines = (shared / "answers" / "positions.jsonl").read_text().splitlines()
     positions = [Position(**json.loads(line)) for line in lines]
     answers = read_answers(shared / "answers" / f"{name}.json.gz")
-    if backend == "torch" and half and name in LARGE_NETS:  # PyTorch's fp16 is slow on most CPUs.
+    if (backend, device, half) == ("torch", "cpu", True) and name in LARGE_NETS:  # PyTorch's fp16 is slow on most CPUs.
         answers = dict(list(answers.items())[::8])
-    evaluator = lcnet.load(shared_net(name), backend=backend, half=half)
+    evaluator = lcnet.load(shared_net(name), backend=backend, device=device, half=half)
     check_answers(evaluator, positions, answers, HALF_LIMITS if half else FP32_LIMITS)
 
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lcnet
 from lcnet import LcnetError
-from lcnet.backends.protocol import Settings, tap_names
+from lcnet.backends.protocol import Backend, Settings, tap_names
 from lcnet.board.records import read_boards
-from lcnet.evaluator import CHUNK, Evaluator
+from lcnet.evaluator import Evaluator
 from lcnet.formats.registry import read_net
 from tests.board.games import random_boards
 
@@ -26,7 +26,7 @@ def net(request, net_file):
 
 @pytest.fixture(scope="module")
 def boards():
-    return random_boards(CHUNK + 20, seed=3)
+    return random_boards(Backend.largest_batch + 20, seed=3)
 
 
 def assert_alike(result, other):

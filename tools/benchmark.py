@@ -24,11 +24,12 @@ from lcnet.net.architecture import Transformer
 from lcnet.net.shapes import tensor_shapes
 from tools import peers
 from tools.timing import Call, program, race
-from tools.workloads import NET_HELP, find_net, middlegames
+from tools.workloads import NET_HELP, find_net, from_threads, middlegames
 
-SECTIONS = ("forward", "others", "python", "games", "engine", "start", "first", "parity")
+SECTIONS = ("forward", "others", "python", "callers", "games", "engine", "start", "first", "parity")
 LCNET = Path(sys.executable).with_name("lcnet")
 NODES = 10_000  # For each search.
+CALLERS = 64
 MOST_WORK = 7e9  # Parameters times positions. A larger batch would take the peers minutes.
 IMPORT_TORCH = {"`import torch`": "import torch"}
 Row = tuple[str, ...]
@@ -62,9 +63,13 @@ class Rows:
 
     def others(self) -> Iterator[Row]:
         """Eager PyTorch, lc0, and for a transformer OpenVINO's bf16, with the worst error of a value beside it."""
+        import torch
+
         planes, threads = self.planes[:32], self.options.threads
-        eager = lcnet.load(self.path, backend="torch", threads=threads)
-        seconds = race({"lcnet": _forward(self.net, planes), "eager": _forward(eager, planes)}, self.options.seconds)
+        model = lcnet.LeelaModel.from_weights_file(self.path)
+        torch.set_num_threads(threads)
+        calls = {"lcnet": _forward(self.net, planes), "eager": peers.module_call(model, planes)}
+        seconds = race(calls, self.options.seconds)
         rate, eager_rate = 32 / seconds["lcnet"], 32 / seconds["eager"]
         yield _rates("`forward`, batch 32", rate, "eager PyTorch", eager_rate)
         lc0_rate = peers.lc0_rate(self.path, 32, threads, int(eager_rate * self.options.seconds))
@@ -81,6 +86,12 @@ class Rows:
         yield self.against_peer("`evaluate`", lambda: self.net.evaluate(self.boards[0]).policy, 1, 1)
         count = len(self.boards)
         yield self.against_peer("`evaluate_many`", lambda: self.net.evaluate_many(self.boards), count, 256)
+
+    def callers(self) -> Iterator[Row]:
+        together = from_threads(self.net, self.boards, CALLERS)
+        calls = {"together": together, "many": lambda: self.net.evaluate_many(self.boards)}
+        rates = [len(self.boards) / seconds for seconds in race(calls, self.options.seconds).values()]
+        yield _rates(f"`evaluate` from {CALLERS} threads", rates[0], "`evaluate_many`", rates[1])
 
     def games(self) -> Iterator[Row]:
         """The whole command, from the start of the process."""

@@ -4,7 +4,9 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +53,19 @@ def runtime_calls(model: Path, planes: np.ndarray, threads: int) -> dict[str, Ca
     if "ONEDNN_MAX_CPU_ISA" not in os.environ:
         calls["ONNX Runtime"] = onnxruntime_call(model, planes, threads)
     return calls
+
+
+def module_call(model: Callable[..., Any], planes: np.ndarray, device: str = "cpu", half: bool = False) -> Call:
+    """A PyTorch module, from planes in the host's memory to its outputs there."""
+    import torch
+
+    batch, dtype = torch.from_numpy(planes), torch.float16 if half else torch.float32
+
+    @torch.inference_mode()
+    def call() -> object:
+        return [head.cpu() for head in model(batch.to(device).to(dtype)) if head is not None]
+
+    return call
 
 
 def lc0_backend() -> str:

@@ -1,12 +1,17 @@
 """The nets and positions that the benchmarks run on."""
 
 import gzip
+import random
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TextIO
 
 import chess
 import chess.pgn
 
+import lcnet
 from lcnet.formats.registry import write_net
 from lcnet.net.architecture import (
     Architecture,
@@ -21,30 +26,60 @@ from lcnet.net.architecture import (
 )
 from tests.nets import random_net
 
-NET_HELP = "a net's file, or a shape to fill with random weights: 10x128 is a tower, t256x10 a transformer"
+NET_HELP = "a net's file, or a shape to fill with random weights: 10x128 is a tower, t256x10 and bt1024x15 transformers"
 
 
-def find_net(name: str, folder: Path) -> Path:
-    """A tower is shaped like Maia, and a transformer like Leela's T1."""
-    if not (shape := re.fullmatch(r"(t?)(\d+)x(\d+)", name)):
+def find_net(name: str, folder: Path, suffix: str = ".pb.gz") -> Path:
+    if not (architecture := read_shape(name)):
         return Path(name)
-    first, second, value = int(shape[2]), int(shape[3]), (ValueHead(wdl=True),)
-    if shape[1]:
-        encoder = Encoder(first // 32, first, 4 * first, Smolgen(32, 256, 256))
-        body = Transformer(first, (encoder,) * second, gated=True, ffn_activation="relu_2")
-        policy = (PolicyHead("attention", first, first),)
-        architecture = Architecture(body, policy, value, MovesLeftHead(), activation="mish", batch_norm=False)
-    else:
-        tower = Tower(second, (Block(second, min(32, second // 4)),) * first)
-        architecture = Architecture(tower, (PolicyHead("convolution", second),), value, MovesLeftHead())
-    write_net(random_net(architecture), path := folder / f"{name}.pb.gz")
+    write_net(random_net(architecture), path := folder / f"{name}{suffix}")
     return path
+
+
+def read_shape(name: str) -> Architecture | None:
+    """A tower is shaped like Maia, a "t" like Leela's T1, and a "bt" like its BT4."""
+    if not (shape := re.fullmatch(r"(|t|bt)(\d+)x(\d+)", name)):
+        return None
+    kind, first, second = shape[1], int(shape[2]), int(shape[3])
+    value, smolgen = (ValueHead(wdl=True),), Smolgen(32, 256, 256)
+    if not kind:
+        tower = Tower(second, (Block(second, min(32, second // 4)),) * first)
+        return Architecture(tower, (PolicyHead("convolution", second),), value, MovesLeftHead())
+    width, dff = first, 4 * first if kind == "t" else 3 * first // 2
+    encoders = (Encoder(width // 32, width, dff, smolgen),) * second
+    if kind == "t":
+        body = Transformer(width, encoders, gated=True, ffn_activation="relu_2")
+    else:
+        body = Transformer(width, encoders, "dense", width // 2, dff, gated=True, ffn_activation="mish")
+    policy = (PolicyHead("attention", width, width),)
+    return Architecture(body, policy, value, MovesLeftHead(), activation="mish", batch_norm=False)
+
+
+def write_games(path: Path, count: int = 256, plies: int = 100) -> Path:
+    """Games of the starter net against itself, for a machine that has no real ones."""
+    net, generator, boards = lcnet.load(), random.Random(0), [chess.Board() for _ in range(count)]
+    for _ in range(plies):
+        for board, result in zip(boards, net.evaluate_many(boards), strict=True):
+            if result.policy:
+                board.push(*generator.choices(list(result.policy), list(result.policy.values())))
+    path.write_text("".join(f"{chess.pgn.Game.from_board(board)}\n\n" for board in boards))
+    return path
+
+
+def open_games(games: Path) -> TextIO:
+    return (gzip.open if games.suffix == ".gz" else open)(games, "rt")
+
+
+def from_threads(net: lcnet.Evaluator, boards: list[chess.Board], threads: int) -> Callable[[], object]:
+    """A call in which so many threads share the boards, and each evaluates its own one by one."""
+    pool, shares = ThreadPoolExecutor(threads), [boards[first::threads] for first in range(threads)]
+    return lambda: list(pool.map(lambda share: [net.evaluate(board) for board in share], shares))
 
 
 def middlegames(games: Path, count: int, plies: int) -> list[chess.Board]:
     """Positions that many plies into games, with their history."""
     boards: list[chess.Board] = []
-    with (gzip.open if games.suffix == ".gz" else open)(games, "rt") as text:
+    with open_games(games) as text:
         while len(boards) < count and (game := chess.pgn.read_game(text)):
             boards += [node.board() for node in game.mainline() if node.ply() == plies and not node.is_end()]
     return [boards[index % len(boards)] for index in range(count)]

@@ -1,15 +1,15 @@
 """What every backend offers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+from lcnet.board.planes import PackedPlanes
+from lcnet.board.policy import MoveLists, legal_places
 from lcnet.files import StrPath
 from lcnet.net.architecture import Architecture, Tower
 from lcnet.net.net import Floats
-
-if TYPE_CHECKING:
-    from lcnet.board.policy import MoveLists
 
 Array = TypeVar("Array")
 
@@ -33,18 +33,35 @@ class Settings:
     tensorflow_python: StrPath | None = None  # The interpreter for the TensorFlow process, if not this one.
 
 
-class Backend(Protocol):
+class Backend(ABC):
     """Built as `Backend(net, settings)`, and safe to call from several threads.
 
-    `planes` is C-contiguous float32 [n, 112, 8, 8] with n >= 1. Results are new float32 arrays. An overflow inside
-    the net must reach them as NaN or infinity, which the evaluator turns into an error.
+    A batch has from 1 to `largest_batch` positions. Results are new float32 arrays. An overflow inside the net must
+    reach them as NaN or infinity, which the evaluator turns into an error.
     """
 
-    def forward(self, planes: Floats, wanted: "MoveLists | None" = None) -> Output[Floats]:
-        """Given the legal moves of each position, a backend may leave the logits of all other moves at 0."""
+    best_batch = 64  # About the smallest batch that runs at the full rate.
+    largest_batch = 256
+    batches_out = 1  # How many calls at once it takes to keep the device busy.
 
+    @abstractmethod
+    def forward(self, planes: Floats) -> Output[Floats]:
+        """`planes` is C-contiguous [n, 112, 8, 8]."""
+
+    def forward_legal(self, planes: PackedPlanes, moves: MoveLists) -> Output[Floats]:
+        """As `forward`, but the policy is flat, with one logit for each of the moves."""
+        return keep_legal(self.forward(planes.unpacked()), moves)
+
+    def prepare(self) -> None:  # noqa: B027
+        """Do now whatever would delay the first `forward_legal` of each size."""
+
+    @abstractmethod
     def activations(self, planes: Floats, layers: Sequence[str]) -> dict[str, Floats]:
         """The outputs of the named layers: any of `tap_names`, and finer ones where the backend has them."""
+
+
+def keep_legal(output: Output[Floats], moves: MoveLists) -> Output[Floats]:
+    return Output(output.policy_logits.take(legal_places(moves)), *output[1:])
 
 
 def tap_names(architecture: Architecture) -> list[str]:

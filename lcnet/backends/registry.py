@@ -16,10 +16,22 @@ _BACKENDS = {
 }
 
 
+def choose_device(device: str, backend: str | None = None) -> str:
+    """The device as given, or for "auto" the best one that this machine has and the backend runs on."""
+    if device != "auto":
+        return device
+    if backend not in (None, "torch"):
+        return "cpu"
+    from lcnet.backends.torch.device import best_device
+
+    return best_device()
+
+
 def choose_backend(name: str | None, device: str) -> str:
     """The backend asked for, if it runs on the device, or the device's default. A GPU may have a number: "cuda:1"."""
-    kind = device.partition(":")[0] if isinstance(device, str) else device
-    check_choice("device", kind, DEVICES)
+    kind = choose_device(device, name).partition(":")[0] if isinstance(device, str) else device
+    if kind not in DEVICES:
+        raise LcnetError(f"device must be one of auto, {', '.join(DEVICES)}; found {device!r}")
     able = [backend for backend, (_, devices) in _BACKENDS.items() if kind in devices]
     if name is None:
         return able[0]

@@ -47,18 +47,23 @@ _RAYS_UP = _rays((1, 0), (0, 1), (1, 1), (-1, 1))
 _RAYS_DOWN = _rays((-1, 0), (0, -1), (-1, -1), (1, -1))
 
 
-def _zero_counter(instruction: str) -> Any:
-    def count_zeros(_: Any, squares: Any) -> Any:
+def _instruction(name: str, *flags: bool) -> Any:
+    """A function of one set for compiled code, which LLVM has as an instruction."""
+
+    def function(_: Any, squares: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(arguments[0], context.get_constant(types.boolean, False))
+            constants = [context.get_constant(types.boolean, flag) for flag in flags]
+            return getattr(builder, name)(arguments[0], *constants)
 
         return types.int64(types.int64), generate
 
-    return intrinsic(count_zeros)
+    return intrinsic(function)
 
 
-lowest = _zero_counter("cttz")  # The lowest square of a set, or 64 if it is empty.
-leading_zeros = _zero_counter("ctlz")
+lowest = _instruction("cttz", False)  # The lowest square of a set, or 64 if it is empty.
+leading_zeros = _instruction("ctlz", False)
+mirrored = _instruction("bswap")  # The first rank becomes the eighth.
+rotated = _instruction("bitreverse")  # By a half turn: a1 becomes h8.
 
 
 @helper

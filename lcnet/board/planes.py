@@ -1,8 +1,10 @@
 """The 112 input planes, in each of lc0's input formats. The quirks follow lc0's encoder.cc."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from lcnet.board.bitboards import RANK_1, Integers, leading_zeros, lowest
+from lcnet.board.bitboards import RANK_1, Integers, leading_zeros, lowest, mirrored, rotated
 from lcnet.board.records import HISTORY_SLOTS, START_POSITION, check_records
 from lcnet.board.rules import (
     BISHOPS,
@@ -38,28 +40,71 @@ _FLIP, _MIRROR, _TRANSPOSE = 1, 2, 4
 _flipped = np.arange(64, dtype=np.int64) ^ np.array([[0], [7], [56], [63]])
 VIEWS = np.concatenate([_flipped, 63 - 8 * (_flipped % 8) - _flipped // 8])  # [view, square]: where the net sees it.
 
+_ALL_SQUARES = -1
+
+
+class PackedPlanes(NamedTuple):
+    """Each plane as a set of squares and the number that stands on them: 1.3 kB a position, where floats take 28."""
+
+    masks: Integers  # [n, 112]
+    values: Floats  # [n, 112]
+
+    def unpacked(self) -> Floats:
+        """float32 [n, 112, 8, 8]"""
+        planes = np.empty((self.masks.size, SQUARES), np.float32)
+        _unpack(self.masks.reshape(-1), self.values.reshape(-1), planes)
+        return planes.reshape(-1, PLANES, 8, 8)
+
+
+def pack_planes(positions: Integers, rows: Integers, input_format: int, history_fill: str) -> PackedPlanes:
+    """The planes of the positions in `rows`."""
+    check_records(positions, rows)
+    masks, values = np.empty((len(rows), PLANES), np.int64), np.empty((len(rows), PLANES), np.float32)
+    _pack(positions, rows, input_format, HISTORY_FILLS.index(history_fill), masks, values)
+    return PackedPlanes(masks, values)
+
 
 def encode_planes(positions: Integers, rows: Integers, input_format: int, history_fill: str) -> Floats:
     """The planes of the positions in `rows`: float32 [n, 112, 8, 8]."""
-    check_records(positions, rows)
-    planes = np.empty((len(rows), PLANES, SQUARES), np.float32)
-    _encode(positions, rows, input_format, HISTORY_FILLS.index(history_fill), planes)
-    return planes.reshape(-1, PLANES, 8, 8)
+    return pack_planes(positions, rows, input_format, history_fill).unpacked()
 
 
 @compiled
-def _encode(positions: Integers, rows: Integers, input_format: int, fill: int, planes: Floats) -> None:
+def _pack(positions: Integers, rows: Integers, input_format: int, fill: int, masks: Integers, values: Floats) -> None:
     for index in range(len(rows)):
-        write_planes(positions, rows[index], input_format, fill, planes[index])
+        for plane in range(PLANES):
+            masks[index, plane], values[index, plane] = 0, 1
+        _write_masks(positions, rows[index], input_format, fill, masks[index])
+        clock = positions[rows[index], CLOCK]
+        values[index, _CLOCK_PLANE] = clock / 100 if input_format > _FIRST_CANONICAL_FORMAT else clock
+
+
+@compiled
+def _unpack(masks: Integers, values: Floats, planes: Floats) -> None:
+    for plane in range(len(masks)):
+        squares = masks[plane]
+        background = values[plane] if squares == _ALL_SQUARES else np.float32(0)
+        for square in range(SQUARES):
+            planes[plane, square] = background
+        while squares and squares != _ALL_SQUARES:
+            square = lowest(squares)
+            squares ^= 1 << square
+            planes[plane, square] = values[plane]
 
 
 @helper
 def _viewed(squares: int, view: int) -> int:
+    if view & _FLIP:
+        squares = mirrored(rotated(squares))
+    if view & _MIRROR:
+        squares = mirrored(squares)
+    if not view & _TRANSPOSE:
+        return squares
     seen = 0
     while squares:
         square = lowest(squares)
         squares ^= 1 << square
-        seen |= 1 << VIEWS[view, square]
+        seen |= 1 << VIEWS[_TRANSPOSE, square]
     return seen
 
 
@@ -96,20 +141,6 @@ def choose_view(position: Integers, input_format: int) -> int:
 
 
 @helper
-def _mark(planes: Floats, plane: int, squares: int, view: int) -> None:
-    while squares:
-        square = lowest(squares)
-        squares ^= 1 << square
-        planes[plane, VIEWS[view, square]] = 1
-
-
-@helper
-def _fill(planes: Floats, plane: int, value: float) -> None:
-    for square in range(SQUARES):
-        planes[plane, square] = value
-
-
-@helper
 def _is_filled(root: Integers, fill: int, copies: int) -> bool:
     """Whether another copy of the root follows the `copies` that are already written."""
     if fill == _NO_FILL:
@@ -121,7 +152,7 @@ def _is_filled(root: Integers, fill: int, copies: int) -> bool:
 
 
 @helper
-def _write_history(positions: Integers, row: int, input_format: int, fill: int, view: int, planes: Floats) -> None:
+def _write_history(positions: Integers, row: int, input_format: int, fill: int, view: int, masks: Integers) -> None:
     side, castling = positions[row, SIDE] & 1, positions[row, CASTLING]
     is_canonical, repeats_only = input_format >= _FIRST_CANONICAL_FORMAT, input_format & 127 == 5
     slot = copies = 0
@@ -138,9 +169,9 @@ def _write_history(positions: Integers, row: int, input_format: int, fill: int, 
                     squares = position[piece] & position[WHITE + (side ^ colour)]
                     if piece == PAWNS and squares & pushed:
                         squares ^= pushed | 1 << (skipped ^ 24)
-                    _mark(planes, _SLOT_PLANES * slot + 6 * colour + piece, squares, view)
+                    masks[_SLOT_PLANES * slot + 6 * colour + piece] = _viewed(squares, view)
             if position[REPEATS]:
-                _fill(planes, _SLOT_PLANES * slot + 12, 1.0)
+                masks[_SLOT_PLANES * slot + 12] = _ALL_SQUARES
             slot += 1
         if is_canonical and position[CLOCK] == 0:
             break
@@ -154,13 +185,11 @@ def _write_history(positions: Integers, row: int, input_format: int, fill: int, 
 
 
 @helper
-def write_planes(positions: Integers, row: int, input_format: int, fill: int, planes: Floats) -> None:
-    """Write all the planes of one position to `planes`, float32 [112, 64]. `fill` indexes HISTORY_FILLS."""
+def _write_masks(positions: Integers, row: int, input_format: int, fill: int, masks: Integers) -> None:
+    """Write one position to 112 masks that are all empty. `fill` indexes HISTORY_FILLS."""
     position = positions[row]
     side, view = position[SIDE] & 1, choose_view(position, input_format)
-    for plane in range(PLANES):
-        _fill(planes, plane, 1.0 if plane == _ONES_PLANE else 0.0)
-    _write_history(positions, row, input_format, fill, view, planes)
+    _write_history(positions, row, input_format, fill, view, masks)
 
     for colour in range(2):
         rooks = position[CASTLING] & RANK_1 << 56 * (side ^ colour)
@@ -168,14 +197,14 @@ def write_planes(positions: Integers, row: int, input_format: int, fill: int, pl
         for wing in range(2):
             squares = rooks & (right_of_king if wing else ~right_of_king)
             if input_format > 1:
-                _mark(planes, _CASTLING_PLANE + wing, squares, view)
+                masks[_CASTLING_PLANE + wing] |= _viewed(squares, view)
             elif squares:
-                _fill(planes, _CASTLING_PLANE + 2 * colour + wing, 1.0)
+                masks[_CASTLING_PLANE + 2 * colour + wing] = _ALL_SQUARES
 
     if input_format < _FIRST_CANONICAL_FORMAT:
-        _fill(planes, _SIDE_PLANE, float(side))
+        masks[_SIDE_PLANE] = _ALL_SQUARES * side
     elif position[EN_PASSANT]:
-        planes[_SIDE_PLANE, VIEWS[view, position[EN_PASSANT] & 63] | 56] = 1
-    _fill(planes, _CLOCK_PLANE, position[CLOCK] / (100 if input_format > _FIRST_CANONICAL_FORMAT else 1))
+        masks[_SIDE_PLANE] = 1 << (VIEWS[view, position[EN_PASSANT] & 63] | 56)
     if input_format >= 128:
-        _fill(planes, _ARMAGEDDON_PLANE, float(side))
+        masks[_ARMAGEDDON_PLANE] = _ALL_SQUARES * side
+    masks[_CLOCK_PLANE] = masks[_ONES_PLANE] = _ALL_SQUARES

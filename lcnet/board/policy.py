@@ -40,13 +40,18 @@ def list_moves(positions: Integers, rows: Integers, input_format: int) -> MoveLi
     return MoveLists(offsets, moves[:total].copy(), indices[:total].copy(), ends)
 
 
-def rank_moves(lists: MoveLists, logits: Floats, temperature: float) -> Floats:
-    """Sort each position's moves and indices in place, best first, and return their probabilities."""
-    if logits.shape != (len(lists.offsets) - 1, MOVES):
-        raise LcnetError(f"expected logits [{len(lists.offsets) - 1}, {MOVES}], found {logits.shape}")
-    probabilities = np.empty(len(lists.moves), np.float32)
-    _rank_moves(lists.offsets, lists.moves, lists.indices, logits, temperature, probabilities)
-    return probabilities
+def legal_places(lists: MoveLists) -> NDArray[np.int32]:
+    """Where each legal move's logit lies in the flattened logits [n, 1858] of the batch."""
+    places = np.empty(len(lists.indices), np.int32)
+    _find_places(lists.offsets, lists.indices, places)
+    return places
+
+
+def rank_moves(lists: MoveLists, logits: Floats, temperature: float) -> None:
+    """Sort each position's moves in place, best first, and turn their logits, one for each move, into probabilities."""
+    if logits.shape != lists.moves.shape:
+        raise LcnetError(f"expected the logits of {len(lists.moves)} moves, found {logits.shape}")
+    _rank_moves(lists.offsets, lists.moves, logits, temperature)
 
 
 @compiled
@@ -90,27 +95,27 @@ def _list_moves(
 
 
 @compiled
-def _rank_moves(
-    offsets: Integers,
-    moves: Moves,
-    indices: NDArray[np.int16],
-    logits: Floats,
-    temperature: float,
-    probabilities: Floats,
-) -> None:
-    for row in range(len(logits)):
+def _find_places(offsets: Integers, indices: NDArray[np.int16], places: NDArray[np.int32]) -> None:
+    for row in range(len(offsets) - 1):
+        for move in range(offsets[row], offsets[row + 1]):
+            places[move] = row * MOVES + indices[move]
+
+
+@compiled
+def _rank_moves(offsets: Integers, moves: Moves, scores: Floats, temperature: float) -> None:
+    """`scores` holds logits at first, and probabilities in the end."""
+    for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
-        for place in range(start, stop):  # An insertion sort, with the logits where their probabilities will be.
-            move, index = moves[place], indices[place]
-            logit, gap = logits[row, index], place
-            while gap > start and probabilities[gap - 1] < logit:
-                moves[gap], indices[gap], probabilities[gap] = moves[gap - 1], indices[gap - 1], probabilities[gap - 1]
+        for place in range(start, stop):  # An insertion sort.
+            move, logit, gap = moves[place], scores[place], place
+            while gap > start and scores[gap - 1] < logit:
+                moves[gap], scores[gap] = moves[gap - 1], scores[gap - 1]
                 gap -= 1
-            moves[gap], indices[gap], probabilities[gap] = move, index, logit
+            moves[gap], scores[gap] = move, logit
 
         total = 0.0
         for place in range(stop - 1, start - 1, -1):  # Backward, so that the best logit is overwritten last.
-            probabilities[place] = math.exp((probabilities[place] - probabilities[start]) / temperature)
-            total += probabilities[place]
+            scores[place] = math.exp((scores[place] - scores[start]) / temperature)
+            total += scores[place]
         for place in range(start, stop):
-            probabilities[place] /= total
+            scores[place] /= total

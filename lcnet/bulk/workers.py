@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 from lcnet.bulk.batches import Batch
 from lcnet.evaluator import Evaluator, load
 from lcnet.files import StrPath
+from lcnet.pipeline import executor_for, map_ahead
 
 Result = TypeVar("Result")
 Job = Callable[[Evaluator, Batch], Result]  # For a cluster, a function of an lcnet module, or a partial of one.
@@ -29,8 +30,10 @@ def start_workers(
             yield run_there
         return
     evaluators = [load(net, **keywords) for net in nets]
+    depth = evaluators[0].batches_out
 
     def run_here(job: Job[Result], batches: Iterable[Batch]) -> Iterator[list[Result]]:
-        return ([job(evaluator, batch) for evaluator in evaluators] for batch in batches)
+        return map_ahead(executor, lambda batch: [job(evaluator, batch) for evaluator in evaluators], batches, depth)
 
-    yield run_here
+    with executor_for(depth) as executor:  # A GPU goes on scoring while this thread reads and writes.
+        yield run_here

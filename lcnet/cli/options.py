@@ -25,7 +25,7 @@ BackendName = Annotated[
     str | None,
     Option("--backend", metavar="NAME", help="numba, torch or tensorflow. By default numba on a CPU, else torch."),
 ]
-Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
+Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, cuda:N, mps, or auto for the best.")]
 Half = Annotated[bool, Option("--half", help="Use 16-bit arithmetic, which is less exact.")]
 Threads = Annotated[int | None, Option("--threads", metavar="N", min=1, help="CPU threads. By default all cores.")]
 HistoryFill = Annotated[

@@ -151,9 +151,24 @@ def store_answers(
         leaf.net_moves_left = moves_left[row] if len(moves_left) else 0
         cache[leaf.key % len(cache)] = index
         add_visits(nodes, state.root, index, np.int64(1))
-        while index != NONE and nodes[index].in_flight:  # Every visit in flight lies on the way to one of the leaves.
-            nodes[index].in_flight = 0
-            index = nodes[index].parent
+
+
+@helper
+def add_in_flight(nodes: Nodes, root: int, index: int, visits: int) -> None:
+    """Count visits that wait for the net on a leaf and its ancestors, or take them off if `visits` is negative."""
+    nodes[index].in_flight += visits
+    while index != root:
+        index = nodes[index].parent
+        nodes[index].in_flight += visits
+        if visits < 0:  # The other children gain by this, so the favourite has to be chosen again.
+            nodes[index].favourite_until = 0
+
+
+@compiled
+def end_walks(state: Record, nodes: Nodes, walks: Integers) -> None:
+    """Take a batch's visits out of flight. Each of its walks is a leaf and a number of visits."""
+    for walk in range(len(walks)):
+        add_in_flight(nodes, state.root, walks[walk, 0], -walks[walk, 1])
 
 
 @compiled

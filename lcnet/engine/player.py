@@ -143,7 +143,7 @@ class Player:
         evaluator, options = runner.evaluator, self._options
         name = catalogue.net_name(evaluator.metadata) or Path(options.weights_file).name
         mode = "search" if self._searches(runner) else "policy (one evaluation a move, no search)"
-        return f"net {name}, mode {mode}, {evaluator.backend} on {options.device}"
+        return f"net {name}, mode {mode}, {evaluator.backend} on {evaluator.settings.device}"
 
     def _read_searchmoves(self, game: Game, words: list[str]) -> list[int]:
         moves = []

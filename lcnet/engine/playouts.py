@@ -25,7 +25,19 @@ from lcnet.board.rules import (
     parent_row,
 )
 from lcnet.compiled import compiled, helper
-from lcnet.engine.nodes import DRAWN, LOST, NONE, REPEATED, UNPROVEN, WON, Cache, Nodes, Record, add_visits
+from lcnet.engine.nodes import (
+    DRAWN,
+    LOST,
+    NONE,
+    REPEATED,
+    UNPROVEN,
+    WON,
+    Cache,
+    Nodes,
+    Record,
+    add_in_flight,
+    add_visits,
+)
 from lcnet.net.net import Floats
 
 MAX_DEPTH = 200
@@ -35,7 +47,7 @@ FIFTY_MOVES = 100
 _DECIDED, _SLOPE, _MAX_EFFECT, _LINEAR, _QUADRATIC = 0.8, 0.0027, 0.0345, 1.6521, -0.6521
 
 _FREE_VISITS = 32  # The most playouts that need no evaluation, for each place in a batch.
-_COLLISIONS = 4  # The most walks that end on a leaf that is already in the batch, for each place in it.
+COLLISIONS = 4  # The most walks that end on a leaf that already waits for the net, for each place in a batch.
 _LIGHT_SQUARES = 0x55AA55AA55AA55AA
 _MIX, _FOLD, _ONE = np.uint64(0x9E3779B97F4A7C15), np.uint64(29), np.uint64(1)
 
@@ -196,17 +208,19 @@ def gather(
     path: Moves,
     leaves: Integers,
     rows: Integers,
+    walks: Integers,
     size: int,
     multiple: int,
     quota: int,
-) -> int:
-    """Start at most `quota` playouts, and return how many wait for the net: `size` if all goes well.
+) -> tuple[int, int]:
+    """Start at most `quota` playouts. Returns how many wait for the net, `size` if all goes well, and how many walks.
 
     Their nodes go to `leaves`, and the rows of their positions to `rows`. The other playouts are finished on the spot.
+    Each walk that leaves visits in flight goes to `walks`, for `end_walks`.
     A batch that has to be cut short is a multiple of `multiple` if it can be.
     """
     root, free_row = state.root, state.root_row + 1
-    count = finished = collisions = 0
+    count = finished = collisions = walk_count = 0
     # Visits that only push later walks aside. Too many would fill the batch with leaves that nobody wants.
     detours = size + nodes[root].visits // 6
     while count < size and count + finished < quota and finished < _FREE_VISITS * size:
@@ -219,7 +233,7 @@ def gather(
 
         if leaf.visits == 0 and leaf.in_flight:
             collisions += 1
-            if collisions > _COLLISIONS * size or (detours <= 0 and count % multiple == 0):
+            if collisions > COLLISIONS * size or (detours <= 0 and count % multiple == 0):
                 break
             waiting = int(max(1.0, min(lead, detours)))
             detours -= waiting
@@ -252,8 +266,7 @@ def gather(
             count += 1
             free_row += depth
 
-        leaf.in_flight += waiting
-        while index != root:
-            index = nodes[index].parent
-            nodes[index].in_flight += waiting
-    return count
+        add_in_flight(nodes, root, index, waiting)
+        walks[walk_count, 0], walks[walk_count, 1] = index, waiting
+        walk_count += 1
+    return count, walk_count

@@ -15,10 +15,8 @@ from lcnet.engine.limits import Request
 from lcnet.engine.nodes import UNPROVEN, WON
 from lcnet.engine.options import MAX_BATCH, Options
 from lcnet.engine.tree import MAX_VISITS, Tree
-from lcnet.evaluator import CHUNK, Evaluator
+from lcnet.evaluator import Evaluator
 
-_BATCH_PER_THREAD = 36  # A whole number of the groups that the CPU backend runs at once.
-_GPU_BATCH = 256
 _BATCHES_PER_SEARCH = 40  # At least: a leaf is chosen without the answers of its own batch, which weakens the choice.
 _LONGEST_BATCH = 0.2  # Seconds, since `stop` waits for it.
 _CHECKS_PER_SEARCH = 32  # Of whether the best move can still change.
@@ -32,24 +30,31 @@ class Runner:
         self.evaluator = evaluator
         is_cpu = evaluator.settings.device == "cpu"
         self.threads = min(evaluator.settings.threads or MAX_BATCH, usable_cores()) if is_cpu else 1
-        self.best_batch = min(_BATCH_PER_THREAD * self.threads, MAX_BATCH) if is_cpu else _GPU_BATCH
+        self.best_batch = min(evaluator.best_batch, MAX_BATCH)
+        self.largest_batch = min(evaluator.largest_batch, MAX_BATCH)
         self.seconds_per_node = 0.0
         self.latency = 0.0  # Of the smallest batch.
         self._warm_up()
 
-    def grow(self, tree: Tree, size: int, quota: int = MAX_VISITS) -> None:
+    def grow(self, tree: Tree, size: int, quota: int = MAX_VISITS, batches_out: int = 1) -> None:
+        """Send a batch, and take answers until fewer than `batches_out` are out."""
         start = time.perf_counter()
-        if count := tree.grow(self.evaluator, size, self.threads, quota):
+        is_stuck = not tree.send(self.evaluator, size, self.threads, quota)
+        count = tree.receive() if is_stuck and tree.batches_out else 0
+        while tree.batches_out >= batches_out:
+            count += tree.receive()
+        if count:
             weight = min(count / self.best_batch, 1) / 2
             self.seconds_per_node += weight * ((time.perf_counter() - start) / count - self.seconds_per_node)
 
     def _warm_up(self) -> None:
         """Compile all code and pack the weights, for small batches and large, so that no move has to."""
+        self.evaluator.prepare()
         game, tree = Game.play(_WARM_UP_FEN, []), Tree(1)
         tree.move_to(game, searches=True, reuses=False, spare_seconds=math.inf)
-        tree.grow(self.evaluator, 1)
+        self.grow(tree, 1)
         tree.compact()
-        tree.grow(self.evaluator, 1)
+        self.grow(tree, 1)
         self.latency = self._time(game, 1)
         size, seconds = self.threads, 0.0
         while size < self.best_batch and (size < 4 * self.threads or seconds < _LONGEST_BATCH / 4):
@@ -101,26 +106,37 @@ class Search:
 
     def batches(self) -> Iterator[None]:
         """Search to the end, yielding after each batch."""
-        while not self._is_done() and (size := self._batch_size()):
-            self._runner.grow(self._tree, size, self._most_visits - self._tree.visits)
+        tree = self._tree
+        while not self._is_done():
+            size, batches_out = self._plan_batches()
+            if not size:
+                break
+            self._runner.grow(tree, size, self._most_visits - tree.visits - tree.leaves_out, batches_out)
             yield
+        while tree.batches_out:
+            tree.receive()
 
-    def _batch_size(self) -> int:
-        """0 if not even the smallest batch would end in time."""
-        runner, visits, seconds = self._runner, self._tree.visits, self.seconds_left
+    def _plan_batches(self) -> tuple[int, int]:
+        """The size of the next batch, or 0 if not even the smallest would end in time, and how many may be out."""
+        runner, visits = self._runner, self._tree.visits
+        seconds = self.seconds_left - self._tree.leaves_out * runner.seconds_per_node
         if seconds < runner.latency:
-            return 0
+            return 0, 1
         # A search for a number of nodes takes no notice of the net's speed, so that it always goes the same way.
         longest = _LONGEST_BATCH if self._most_visits == MAX_VISITS else math.inf
         in_time = max(min(seconds / 2, longest) / runner.seconds_per_node, 1)
-        if self._options.minibatch_size:
-            return int(min(self._options.minibatch_size, in_time))
         expected = min(self._most_visits, visits + seconds / runner.seconds_per_node)
-        useful = min(runner.best_batch, expected / _BATCHES_PER_SEARCH, visits / 4)
-        if visits >= _BATCHES_PER_SEARCH * runner.best_batch:  # A large tree can halve the cost of the calls.
-            useful = min(2 * runner.best_batch, max(runner.best_batch, CHUNK))
-        size = int(min(max(useful, min(runner.threads, visits)), in_time))
-        return size - size % runner.threads or size
+        room = min(expected / _BATCHES_PER_SEARCH, visits / 4)  # For leaves that wait for the net.
+        if self._options.minibatch_size:
+            size = int(min(self._options.minibatch_size, in_time))
+        else:
+            useful = min(runner.best_batch, room)
+            if visits >= _BATCHES_PER_SEARCH * runner.best_batch:  # A large tree can halve the cost of the calls.
+                useful = min(2 * runner.best_batch, runner.largest_batch)
+            size = int(min(max(useful, min(runner.threads, visits)), in_time))
+            size = size - size % runner.threads or size
+        batches_out = min(room, in_time) // max(size, runner.best_batch)
+        return size, int(min(max(batches_out, 1), runner.evaluator.batches_out))
 
     def _is_done(self) -> bool:
         tree, limits, root = self._tree, self._request.limits, self._tree.root

@@ -1,24 +1,27 @@
 """A search tree of bounded size, which is kept from move to move."""
 
+from collections import deque
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
+from lcnet.board.bitboards import Integers
 from lcnet.board.rules import FIELDS, MAX_MOVES
 from lcnet.engine import bare_king
 from lcnet.engine.game import Game
-from lcnet.engine.nodes import LOST, NODE, NONE, STATE, UNPROVEN, WON, Record, compact, store_answers
+from lcnet.engine.nodes import LOST, NODE, NONE, STATE, UNPROVEN, WON, Record, compact, end_walks, store_answers
 from lcnet.engine.options import MAX_BATCH
-from lcnet.engine.playouts import MAX_DEPTH, gather
-from lcnet.evaluator import Evaluator
+from lcnet.engine.playouts import COLLISIONS, MAX_DEPTH, gather
+from lcnet.evaluator import Evaluator, Scores
 
 MAX_VISITS = 1 << 30
 
 _EDGES_PER_NODE = 32
 _BYTES_PER_NODE = NODE.itemsize + 4 + 6 * _EDGES_PER_NODE  # With its entry in the cache, and its moves and priors.
 _HISTORY_ROWS = 128  # Enough for the fifty-move rule, and so for repetitions and planes.
-_PATH_ROWS = 16 * MAX_BATCH
+_PATH_ROWS = 32 * MAX_BATCH
 _TIDY_NODES = 1 << 18  # A smaller tree is left as it is, since its dead branches still serve the cache.
 _TIDY_SECONDS = 3e-7  # For each node, with a wide margin.
 _STALLED = 1000  # Playouts for each new node.
@@ -46,6 +49,22 @@ class Branch(NamedTuple):
         return 0, self.visits, self.value, self.prior
 
 
+class _Room:
+    """The arrays that `gather` fills for one batch. They are in use until its answers are stored."""
+
+    def __init__(self) -> None:
+        self.positions = np.zeros((_HISTORY_ROWS + _PATH_ROWS, FIELDS), np.int64)
+        self.leaves, self.rows = np.zeros((2, MAX_BATCH), np.int64)
+        self.walks = np.zeros(((1 + COLLISIONS) * MAX_BATCH, 2), np.int64)
+
+
+class _BatchOut(NamedTuple):
+    room: _Room
+    rows: Integers
+    walks: Integers
+    scores: Future[Scores]
+
+
 class Tree:
     def __init__(self, megabytes: int) -> None:
         capacity = (megabytes << 20) // _BYTES_PER_NODE
@@ -56,9 +75,10 @@ class Tree:
         self._moves = np.zeros(capacity * _EDGES_PER_NODE, np.int16)
         self._priors = np.zeros(capacity * _EDGES_PER_NODE, np.float32)
         self._arrays = self.state, self.nodes, self._moves, self._priors, np.zeros(capacity, np.int32)
-        self._positions = np.zeros((_HISTORY_ROWS + _PATH_ROWS, FIELDS), np.int64)
         self._path = np.zeros(MAX_DEPTH, np.int16)
-        self._leaves, self._rows = np.zeros((2, MAX_BATCH), np.int64)
+        self._history = np.zeros((0, FIELDS), np.int64)  # The game's last positions, which end in the root.
+        self._out: deque[_BatchOut] = deque()  # Oldest first.
+        self._free_rooms: list[_Room] = []
         self._game: Game | None = None
         self._is_restricted = False
         self._first_count = 0  # Of nodes, when this search began.
@@ -71,6 +91,15 @@ class Tree:
     @property
     def visits(self) -> int:
         return int(self.root["visits"])
+
+    @property
+    def batches_out(self) -> int:
+        return len(self._out)
+
+    @property
+    def leaves_out(self) -> int:
+        """The playouts that wait for the net."""
+        return sum(len(batch.rows) for batch in self._out)
 
     @property
     def depth(self) -> int:
@@ -92,6 +121,7 @@ class Tree:
         """Forget the tree, and with it the cache."""
         self.state["node_count"] = self.state["edge_count"] = 0
         self._game = None
+        self._out.clear()
 
     def move_to(self, game: Game, searches: bool, reuses: bool, spare_seconds: float) -> None:
         """Make the game's last position the root. Making room takes at most about `spare_seconds`."""
@@ -112,9 +142,8 @@ class Tree:
             self.state["node_count"] += 1
             self.nodes[root] = 0
             self.nodes[["parent", "child", "sibling"]][root] = NONE
-        history = game.positions[-_HISTORY_ROWS:]
-        self._positions[: len(history)] = history
-        self.state["root"], self.state["root_row"] = root, len(history) - 1
+        self._history = game.positions[-_HISTORY_ROWS:]
+        self.state["root"], self.state["root_row"] = root, len(self._history) - 1
         self.state["playouts"] = self.state["depth_sum"] = self.state["max_depth"] = 0
         self._game, self._is_restricted, self._first_count = game, False, int(self.state["node_count"])
 
@@ -130,17 +159,34 @@ class Tree:
         root["edge_count"], root["key"] = len(kept), 0
         self._is_restricted = True
 
-    def grow(self, evaluator: Evaluator, size: int, multiple: int = 1, quota: int = MAX_VISITS) -> int:
-        """Run one batch of at most `size` evaluations and `quota` playouts. Returns the number of evaluations."""
-        count = gather(*self._arrays, self._positions, self._path, self._leaves, self._rows, size, multiple, quota)
+    def send(self, evaluator: Evaluator, size: int, multiple: int = 1, quota: int = MAX_VISITS) -> int:
+        """Start a batch of at most `size` evaluations and `quota` playouts. Returns the number of evaluations."""
+        room = self._free_rooms.pop() if self._free_rooms else _Room()
+        room.positions[: len(self._history)] = self._history
+        filled = room.positions, self._path, room.leaves, room.rows, room.walks
+        count, walk_count = gather(*self._arrays, *filled, size, multiple, quota)
+        rows, walks = room.rows[:count], room.walks[:walk_count]
         if count:
-            scores = evaluator.evaluate_positions(self._positions, self._rows[:count])
-            if self.is_guided:
-                bare_king.guide(self._positions[self._rows[:count]], scores)
-            wdl = _NO_WDL if scores.wdl is None else scores.wdl
-            moves_left = _NO_MOVES_LEFT if scores.moves_left is None else scores.moves_left
-            store_answers(*self._arrays, self._leaves, *scores[:4], wdl, moves_left)
+            self._out.append(_BatchOut(room, rows, walks, evaluator.submit(room.positions, rows)))
+        else:
+            self._end(room, walks)
         return count
+
+    def receive(self) -> int:
+        """Wait for the oldest batch that is out, and store its answers. Returns their number."""
+        room, rows, walks, pending = self._out.popleft()
+        scores = pending.result()
+        if self.is_guided:
+            bare_king.guide(room.positions[rows], scores)
+        wdl = _NO_WDL if scores.wdl is None else scores.wdl
+        moves_left = _NO_MOVES_LEFT if scores.moves_left is None else scores.moves_left
+        store_answers(*self._arrays, room.leaves, *scores[:4], wdl, moves_left)
+        self._end(room, walks)
+        return len(rows)
+
+    def _end(self, room: _Room, walks: Integers) -> None:
+        end_walks(self.state, self.nodes, walks)
+        self._free_rooms.append(room)
 
     def children(self, index: int) -> Iterator[int]:
         siblings, child = self.nodes["sibling"], self.nodes["child"].item(index)
@@ -158,13 +204,16 @@ class Tree:
             for child, (move, prior, visits, value, draw, moves_left, proof, plies) in zip(
                 children, fields.tolist(), strict=True
             )
+            if visits
         ]
         if untried:
             node = self.nodes[index]
-            edges = slice(int(node["first_edge"]) + len(children), int(node["first_edge"]) + int(node["edge_count"]))
+            edges = slice(int(node["first_edge"]), int(node["first_edge"]) + int(node["edge_count"]))
+            tried = {branch.move for branch in found}  # A move that still waits for the net counts as untried.
             inherited = float(node["value"]), float(node["draw"]), float(node["moves_left"])
             for move, prior in zip(self._moves[edges].tolist(), self._priors[edges].tolist(), strict=True):
-                found.append(Branch(move, prior, NONE, 0, *inherited, UNPROVEN, 0))
+                if move not in tried:
+                    found.append(Branch(move, prior, NONE, 0, *inherited, UNPROVEN, 0))
         return sorted(found, key=lambda branch: branch.merit, reverse=True)
 
     def line(self, branch: Branch) -> list[int]:

@@ -154,6 +154,11 @@ class Architecture:
     def attention_policy_activation(self) -> Activation:
         return "selu" if isinstance(self.body, Tower) else self.activation
 
+    @property
+    def policy_encoder_activation(self) -> Activation:
+        """That of the feed-forward parts of a policy head's encoders."""
+        return "selu" if isinstance(self.body, Tower) else self.body.ffn_activation
+
     def choose_heads(self, policy: str | None = None, value: str | None = None) -> Self:
         """The same network with the named heads first."""
         return replace(

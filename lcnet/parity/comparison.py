@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lcnet.backends.protocol import Backend, Output, tap_names
 from lcnet.board.notation import write_fens
-from lcnet.board.planes import encode_planes
+from lcnet.board.planes import pack_planes
 from lcnet.board.policy import list_moves
 from lcnet.bulk.batches import Batch
 from lcnet.errors import LcnetError
@@ -117,15 +117,13 @@ class Side:
 
     def answer(self, batch: Batch) -> Answers:
         input_format = self.architecture.input_format
-        planes = encode_planes(batch.positions, batch.rows, input_format, "fen_only")
+        planes = pack_planes(batch.positions, batch.rows, input_format, "fen_only")
         moves = list_moves(batch.positions, batch.rows, input_format)
-        output = self.backend.forward(planes, moves)  # As an evaluator asks. The policy's tap has all the logits.
-        legal = (
-            logits[moves.indices[start:stop]].astype(np.float64)
-            for logits, (start, stop) in zip(output.policy_logits, pairwise(moves.offsets), strict=True)
-        )
+        output = self.backend.forward_legal(planes, moves)  # As an evaluator asks. The policy's tap has all the logits.
+        legal = (output.policy_logits[start:stop].astype(np.float64) for start, stop in pairwise(moves.offsets))
         log_policies = [logits - np.logaddexp.reduce(logits) for logits in legal]
-        return Answers(log_policies, output, self.backend.activations(planes, tap_names(self.architecture)))
+        taps = self.backend.activations(planes.unpacked(), tap_names(self.architecture))
+        return Answers(log_policies, output, taps)
 
 
 def compare(reference: Side, candidates: Sequence[Side], batches: Iterable[Batch], limits: Limits) -> list[Comparison]:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from lcnet.backends.protocol import Settings
-from lcnet.backends.registry import choose_backend, create_backend
+from lcnet.backends.registry import choose_backend, choose_device, create_backend
 from lcnet.backends.tensorflow.backend import TensorFlowBackend
 from lcnet.backends.tensorflow.process import TensorFlowProcess
 from lcnet.bulk.batches import Batch
@@ -34,6 +34,7 @@ def check_parity(
     With `against`, the reference runs `path` and the backends run that other file.
     """
     settings = settings or Settings()
+    settings = replace(settings, device=choose_device(settings.device))
     exact = replace(settings, device="cpu", half=False)
     reference, candidates = _choose_backends(backends, settings, two_files=against is not None)
 

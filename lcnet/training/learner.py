@@ -47,6 +47,16 @@ class Score(NamedTuple):
         return f"{text}, loss {self.loss:.4f}"
 
 
+class Lesson(NamedTuple):
+    """A batch of examples, unpacked."""
+
+    planes: Tensor  # [n, 112, 8, 8]
+    legal: Tensor  # [n, 1858]
+    policy: Tensor  # [n, 1858]
+    wdl: Tensor  # [n, 3], or NaN.
+    plies_left: Tensor  # [n], or NaN.
+
+
 class Learner:
     """Trains a copy of a net. Only the batch norms named in `new_norms` follow the data; others keep their statistics.
 
@@ -56,6 +66,7 @@ class Learner:
 
     def __init__(self, net: Net, plan: Plan, new_norms: Collection[str], device: str = "cpu") -> None:
         self._plan, self._device, self._clock_scale = plan, find_device(device), clock_scale(net.architecture)
+        self._is_cuda = self._device.type == "cuda"
         self._model = model = LeelaModel.from_net(net, train=True, device=device)
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         model.state_dict()[stem_weight(net.architecture)][:, CLOCK_PLANE] *= self._clock_scale
@@ -70,25 +81,31 @@ class Learner:
         freeze(model, [f"{name.removesuffix('.norm')}.conv.bias" for name in norms])
         self.optimiser = Optimiser({name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad})
 
-    def step(self, examples: Examples, number: int, rate: float) -> float:
-        """Learn from one batch, and return its loss."""
+    def unpack(self, examples: Examples) -> Lesson:
+        """The host's share of a step, which another thread may do. A GPU can fetch the result without waiting."""
+        planes = unpack_planes(examples)
+        planes[:, CLOCK_PLANE] /= self._clock_scale
+        arrays = planes, *unpack_policy(examples), examples["wdl"], examples["plies_left"]
+        tensors = (torch.from_numpy(np.require(array, requirements=["C", "O"])) for array in arrays)
+        return Lesson._make(tensor.pin_memory() if self._is_cuda else tensor for tensor in tensors)
+
+    def step(self, lesson: Lesson, number: int, rate: float) -> Tensor:
+        """Learn from one batch. Its loss stays on the device, so the host need not wait for the step to end."""
         self._model.eval()
         for norm in self._live_norms:
             norm.train()
-        loss = self._judge(examples)[0].mean()
+        loss = self._judge(lesson)[0].mean()
         if not loss.requires_grad:
             raise LcnetError("--freeze leaves nothing to train")
-        if not loss.isfinite():
-            raise LcnetError(f"the loss is not finite at step {number + 1:,}; start again with a lower --learning-rate")
         loss.backward()
         self.optimiser.step(number, rate)
-        return loss.item()
+        return loss.detach()
 
     @torch.no_grad()
     def score(self, examples: Examples) -> Score:
         self._model.eval()
         size = self._plan.batch_size
-        parts = [self._judge(examples[start : start + size]) for start in range(0, len(examples), size)]
+        parts = [self._judge(self.unpack(examples[start : start + size])) for start in range(0, len(examples), size)]
         losses, hits = (torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True))
         later_hits = hits[examples["ply"] >= OPENING_PLIES]
         return Score(len(hits), int(hits.sum()), len(later_hits), int(later_hits.sum()), float(losses.mean()))
@@ -98,13 +115,9 @@ class Learner:
         net.tensors[stem_weight(net.architecture)][:, CLOCK_PLANE] /= self._clock_scale
         return net
 
-    def _judge(self, examples: Examples) -> tuple[Tensor, Tensor]:
+    def _judge(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
         """Each example's loss, and whether the model's top move is one that the target puts first."""
-        arrays = unpack_planes(examples), *unpack_policy(examples), examples["wdl"], examples["plies_left"]
-        planes, legal, policy, wdl, plies = (
-            torch.from_numpy(np.require(a, requirements=["C", "O"])).to(self._device) for a in arrays
-        )
-        planes[:, CLOCK_PLANE] /= self._clock_scale
+        planes, legal, policy, wdl, plies = (part.to(self._device, non_blocking=self._is_cuda) for part in lesson)
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._plan.half):
             logits = self._model.logits(planes.contiguous(memory_format=torch.channels_last))
 

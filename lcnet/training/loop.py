@@ -1,22 +1,30 @@
 """The steps of a run, with its scores and checkpoints."""
 
+import math
 import signal
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from lcnet.backends.torch.model import as_tensor
 from lcnet.errors import LcnetError
+from lcnet.pipeline import map_ahead
 from lcnet.training.checkpoint import Checkpoint, write_checkpoint
-from lcnet.training.dataset import Dataset
+from lcnet.training.dataset import Dataset, Place
 from lcnet.training.display import Display
-from lcnet.training.learner import Learner
+from lcnet.training.learner import Learner, Lesson
 from lcnet.training.optimiser import rate_at
 
 CHECKPOINT_SECONDS = 60.0
 _SCORES_A_RUN, _MAX_STEPS_UNSCORED = 8, 2000
+_LESSONS_AHEAD = 4
+_LOSS_SECONDS = 1.0  # Between two looks at the loss. Each waits for the device.
 
 
 def run_steps(state: Checkpoint, dataset: Dataset, path: Path, device: str, display: Display) -> None:
@@ -28,27 +36,70 @@ def run_steps(state: Checkpoint, dataset: Dataset, path: Path, device: str, disp
         state.before = state.best = learner.score(dataset.held_out)
         display.say(f"Step 0 of {state.steps:,}: {state.before}")
     interval = state.plan.eval_every or min(-(-state.steps // _SCORES_A_RUN), _MAX_STEPS_UNSCORED)
-    batches, loss = dataset.batches(state.place), None
+    losses = _Losses(state.step)
 
-    with _deferring_signals() as signals:
+    with _deferring_signals() as signals, _loading(learner, dataset, state) as lessons:
         saved_at = time.monotonic()
         while state.step < state.steps and not signals:
-            examples, state.place = next(batches)
+            lesson, state.place = next(lessons)
             state.learning_rate = rate_at(state.step, state.steps, state.peak_rate)
-            latest = learner.step(examples, state.step, state.learning_rate)
-            state.step, loss = state.step + 1, latest if loss is None else 0.98 * loss + 0.02 * latest
+            losses.add(learner.step(lesson, state.step, state.learning_rate))
+            state.step += 1
             display.advance(
-                f"Step {state.step:,} of {state.steps:,}, training loss {loss:.3f}", state.step, state.steps
+                f"Step {state.step:,} of {state.steps:,}, training loss {losses.mean:.3f}", state.step, state.steps
             )
-            if is_due := state.step % interval == 0 or state.step == state.steps:
-                _keep_if_best(learner, state, dataset, display)
+            is_due = state.step % interval == 0 or state.step == state.steps
             # The first step proves that the plan can be run, and its checkpoint that the file can be written.
             if is_due or state.step == 1 or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                losses.read()
+                if is_due:
+                    _keep_if_best(learner, state, dataset, display)
                 _save(learner, state, path)
                 saved_at = time.monotonic()
         if signals:
+            losses.read()
             _save(learner, state, path)
             display.say(f"Stopped after step {state.step:,}, which is in {path}. Add --resume to go on.")
+
+
+class _Losses:
+    """The running mean of the steps' losses. They wait on the device, and are read now and then."""
+
+    def __init__(self, step: int) -> None:
+        self.mean = math.nan
+        self._step, self._read_at = step, -math.inf
+        self._unread: list[Tensor] = []
+
+    def add(self, loss: Tensor) -> None:
+        self._unread.append(loss)
+        if time.monotonic() - self._read_at > _LOSS_SECONDS:
+            self.read()
+
+    def read(self) -> None:
+        """Raises if a step has ruined the net, so this comes before anything is kept."""
+        for loss in torch.stack(self._unread).tolist() if self._unread else ():
+            self._step += 1
+            if not math.isfinite(loss):
+                cure = "start again with a lower --learning-rate"
+                raise LcnetError(f"the loss is not finite at step {self._step:,}; {cure}")
+            self.mean = loss if math.isnan(self.mean) else 0.98 * self.mean + 0.02 * loss
+        self._unread, self._read_at = [], time.monotonic()
+
+
+@contextmanager
+def _loading(learner: Learner, dataset: Dataset, state: Checkpoint) -> Iterator[Iterator[tuple[Lesson, Place]]]:
+    """The rest of the run's batches, each with the place after it. Another thread reads and unpacks them."""
+    batches = dataset.batches(state.place)
+
+    def load(_step: int) -> tuple[Lesson, Place]:
+        examples, place = next(batches)
+        return learner.unpack(examples), place
+
+    loader = ThreadPoolExecutor(1, "lcnet")
+    try:
+        yield map_ahead(loader, load, range(state.step, state.steps), _LESSONS_AHEAD)
+    finally:
+        loader.shutdown(cancel_futures=True)
 
 
 def _keep_if_best(learner: Learner, state: Checkpoint, dataset: Dataset, display: Display) -> None:

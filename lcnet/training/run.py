@@ -8,9 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
-from lcnet.backends.torch.device import exact_and_tuned, find_device
+from lcnet.backends.torch.device import exact_and_tuned, find_device, needing_memory
 from lcnet.catalogue import open_net
 from lcnet.errors import LcnetError, located
 from lcnet.files import StrPath, refuse_overwriting
@@ -84,11 +82,8 @@ def train(
     else:
         display.say(f"Going on after step {state.step:,} of {state.steps:,}.")
 
-    try:
-        with exact_and_tuned(threads):
-            run_steps(state, dataset, path, device, display)
-    except torch.cuda.OutOfMemoryError as error:
-        raise LcnetError(f"the GPU has too little free memory for a batch of {plan.batch_size}") from error
+    with exact_and_tuned(threads), needing_memory(f"a batch of {plan.batch_size}"):
+        run_steps(state, dataset, path, device, display)
     write_net(_with_notes(state), output)
     return Outcome(state.before, state.best, state.best_step, state.steps, dataset.skipped)
 

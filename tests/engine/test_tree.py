@@ -15,6 +15,8 @@ from lcnet.engine.nodes import DRAWN, LOST, REPEATED, UNPROVEN, WON
 from lcnet.engine.options import Options
 from lcnet.engine.search import Runner, Search
 from lcnet.engine.tree import Tree
+from lcnet.pipeline import executor_for
+from tests.devices import on_each_device
 
 FENS = [
     "r3k2r/1P3ppp/8/2pP4/8/8/5PPP/R3K2R w KQkq c6 0 2",
@@ -80,12 +82,48 @@ def test_trees_stay_sound_through_a_game(net_file, name, fen):
         board.push(to_chess_move(generator.choice(tree.branches()[:2]).move))
 
 
+def overlapping_runner(path, device):
+    """A runner that keeps three small batches out, also on a CPU."""
+    evaluator = lcnet.load(path, device=device, threads=1)
+    evaluator.best_batch, evaluator.batches_out, evaluator._executor = 4, 3, executor_for(3)
+    return Runner(evaluator)
+
+
+@on_each_device
+@pytest.mark.parametrize("fen", [*FENS, "8/8/8/4k3/8/8/8/R3K3 w - - 0 1"])
+def test_trees_stay_sound_with_several_batches_out(net_file, fen, device, monkeypatch):
+    runner, tree, board = overlapping_runner(net_file("moves-left"), device), Tree(4), chess.Board(fen)
+    receive, most_out = tree.receive, []
+
+    def counting():
+        most_out.append(tree.batches_out)
+        assert sorted(branch.move for branch in tree.branches()) == sorted(tree._game.legal_moves()) or not tree.visits
+        return receive()
+
+    monkeypatch.setattr(tree, "receive", counting)
+    search(runner, tree, board, 2000)
+    assert (tree.visits, tree.batches_out) == (2000, 0)
+    assert max(most_out) == 3 or tree.root["proof"] != UNPROVEN
+    check(tree, int(tree.state["root"]), board, 0, answers := [])
+    if not tree.is_guided:
+        boards, values = zip(*answers, strict=True)
+        assert values == pytest.approx([result.value for result in runner.evaluator.evaluate_many(boards)], abs=1e-5)
+
+
+@on_each_device
+def test_a_search_with_batches_out_always_goes_the_same_way(net_file, device):
+    runner, trees = overlapping_runner(net_file("moves-left"), device), [Tree(4), Tree(4)]
+    for tree in trees:
+        search(runner, tree, chess.Board(), 3000)
+    assert trees[0].branches() == trees[1].branches()
+
+
 def test_the_cache_spares_the_net_a_second_search(net_file, monkeypatch):
     runner, tree, board = Runner(lcnet.load(net_file("se"), threads=1)), Tree(16), chess.Board()
     search(runner, tree, board, 200, minibatch_size=1)
     before = [(branch.move, branch.visits) for branch in tree.branches()]
     search(runner, tree, chess.Board(FENS[0]), 1)
-    monkeypatch.setattr(runner.evaluator, "evaluate_positions", None)
+    monkeypatch.setattr(runner.evaluator, "submit", None)
     search(runner, tree, board, 200, minibatch_size=1)
     assert [(branch.move, branch.visits) for branch in tree.branches()] == before
 
@@ -103,7 +141,7 @@ def test_a_repetition_stops_being_a_draw_when_the_root_enters_its_cycle(net_file
 
 def test_moves_left_favours_the_quicker_win(net_file, monkeypatch):
     runner, tree, board = Runner(lcnet.load(net_file("moves-left"), threads=1)), Tree(16), chess.Board()
-    evaluate = runner.evaluator.evaluate_positions
+    evaluate = runner.evaluator._score
 
     def white_wins_sooner_after_a3(positions, rows):
         scores = evaluate(positions, rows)
@@ -111,7 +149,7 @@ def test_moves_left_favours_the_quicker_win(net_file, monkeypatch):
         scores.moves_left[:] = 60 - 40 * (positions[rows, PAWNS] & positions[rows, WHITE] & chess.BB_A3 != 0)
         return scores
 
-    monkeypatch.setattr(runner.evaluator, "evaluate_positions", white_wins_sooner_after_a3)
+    monkeypatch.setattr(runner.evaluator, "_score", white_wins_sooner_after_a3)
     search(runner, tree, board, 3000, cpuct=0.1, cpuct_factor=0, fpu_value=0)
     assert to_chess_move(tree.branches()[0].move).uci() == "a2a3"
 

@@ -1,3 +1,5 @@
+import threading
+
 import chess.pgn
 import numpy as np
 import pytest
@@ -6,10 +8,13 @@ from numpy.testing import assert_array_equal
 
 import lcnet
 from lcnet.errors import LcnetError
+from lcnet.formats.registry import write_net
 from lcnet.training.learner import Learner
 from lcnet.training.optimiser import Optimiser, rate_at
 from lcnet.training.plan import Plan
+from lcnet.training.run import train
 from lcnet.training.sources import Reader
+from tests.devices import Trace, on_each_device, refusing_to_wait
 from tests.nets import ARCHITECTURES, GROUPED, random_net
 
 KINDS = {**ARCHITECTURES, "grouped": GROUPED}
@@ -26,7 +31,7 @@ def test_every_kind_of_net_learns(games, kind):
     learner, examples = Learner(net, Plan(), []), first_games(games, 1, net.architecture.input_format)
     for name, tensor in learner.to_net().tensors.items():
         assert_array_equal(tensor, net.tensors[name])
-    losses = [learner.step(examples, number, 0.01) for number in range(3)]
+    losses = [learner.step(learner.unpack(examples), number, 0.01).item() for number in range(3)]
     assert losses[0] > losses[1] > losses[2]
 
 
@@ -55,16 +60,45 @@ def test_an_unknown_result_teaches_the_value_nothing(games, kind):
 def test_only_new_batch_norms_follow_the_data(games):
     net = random_net(ARCHITECTURES["se"])
     learner = Learner(net, Plan(freeze=["blocks.1"]), ["stem.norm", "blocks.1.conv1.norm"])
-    learner.step(first_games(games, 1), 0, 0.01)
+    learner.step(learner.unpack(first_games(games, 1)), 0, 0.01)
     changed = [name for name, tensor in learner.to_net().tensors.items() if (tensor != net.tensors[name]).any()]
     assert [name for name in changed if "running" in name] == ["stem.norm.running_mean", "stem.norm.running_var"]
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(games):
+def test_a_loss_that_is_not_finite_stops_the_run_before_anything_is_kept(games, tmp_path):
     net = random_net(ARCHITECTURES["se"])
     net.tensors["stem.norm.weight"][:] = 3e38
-    with pytest.raises(LcnetError, match="not finite at step 1"):
-        Learner(net, Plan(), []).step(first_games(games, 1), 0, 0.01)
+    write_net(net, start := tmp_path / "start.h5")
+    with pytest.raises(LcnetError, match="not finite at step 1;"):
+        train(games, tmp_path / "out.h5", init=start, holdout=0)
+    assert list(tmp_path.iterdir()) == [start]
+
+
+@on_each_device
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("kind", ["se-scalar", "mish", "transformer-dense"])
+def test_a_step_reads_nothing_back(games, kind, half, device):
+    learner = Learner(random_net(ARCHITECTURES[kind]), Plan(half=half), ["stem.norm"], device)
+    lesson = learner.unpack(first_games(games, 1))
+    first = learner.step(lesson, 0, 0.01)
+    with Trace() as trace, refusing_to_wait(device):
+        second = learner.step(lesson, 1, 0.01)
+    assert trace.read_backs == []
+    assert second < first
+
+
+@on_each_device
+def test_a_run_unpacks_its_batches_on_another_thread(games, config, tmp_path, monkeypatch, device):
+    unpack, threads = Learner.unpack, []
+
+    def noting_thread(learner, examples):
+        threads.append(threading.current_thread())
+        return unpack(learner, examples)
+
+    monkeypatch.setattr(Learner, "unpack", noting_thread)
+    train(games, tmp_path / "out.h5", config=config, holdout=0, steps=9, batch_size=16, device=device)
+    assert len(threads) == 9
+    assert threading.current_thread() not in threads
 
 
 def test_vectors_move_as_in_pytorchs_adam():

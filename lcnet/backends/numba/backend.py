@@ -11,13 +11,15 @@ from lcnet.backends.numba.lowering import Lowering, Variant
 from lcnet.backends.numba.memory import round_up
 from lcnet.backends.numba.program import Constants, Program
 from lcnet.backends.numba.team import free_team
-from lcnet.backends.protocol import Output, Settings, tap_names
+from lcnet.backends.protocol import Backend, Output, Settings, keep_legal, tap_names
+from lcnet.board.planes import PackedPlanes
 from lcnet.board.policy import MoveLists
 from lcnet.errors import LcnetError, check_choice
 from lcnet.net.architecture import MOVES, PLANES, SQUARES, Tower
 from lcnet.net.net import Floats, Net
 from lcnet.net.padding import ungrouped
 
+BATCH_PER_THREAD = 36  # A whole number of groups.
 MAX_PARTS = 8  # Threads that can usefully share one layer.
 WORK_PER_CALL = 2e9  # Parameters times positions for one thread, about half a second: Ctrl-C waits for a call's end.
 
@@ -35,13 +37,15 @@ NARROW_TOWER, WIDE_TOWER = (Sizes(9, 1, 1), Sizes(12, 2, 3)) if LANES == 16 else
 TRANSFORMER = Sizes(8, 0, 7)
 
 
-class NumbaBackend:
+class NumbaBackend(Backend):
     def __init__(self, net: Net, settings: Settings) -> None:
         if settings.device != "cpu":
             raise LcnetError(f"the numba backend runs on the CPU only; use the torch backend for {settings.device}")
         self._net, self._half = ungrouped(net).folded(), settings.half
         cores, body = usable_cores(), net.architecture.body
         self._threads = min(settings.threads or cores, cores)
+        self.best_batch = BATCH_PER_THREAD * self._threads
+        self.largest_batch = max(Backend.largest_batch, self.best_batch)
         self._convolves, self._can_pick = isinstance(body, Tower), net.architecture.policy.kind != "attention"
         self._sizes = TRANSFORMER if not self._convolves else NARROW_TOWER if body.width <= 64 else WIDE_TOWER
         self._chunk = self._threads * round_up(int(WORK_PER_CALL / net.parameter_count) + 1, self._sizes.group)
@@ -49,7 +53,14 @@ class NumbaBackend:
         self._lowerings: dict[Variant, Lowering] = {}
         self._lowering_lock = threading.Lock()
 
-    def forward(self, planes: Floats, wanted: MoveLists | None = None) -> Output[Floats]:
+    def forward(self, planes: Floats) -> Output[Floats]:
+        return self._answer(planes, None)
+
+    def forward_legal(self, planes: PackedPlanes, moves: MoveLists) -> Output[Floats]:
+        return keep_legal(self._answer(planes.unpacked(), moves), moves)
+
+    def _answer(self, planes: Floats, wanted: MoveLists | None) -> Output[Floats]:
+        """Given the legal moves, the logits of all others may be left at 0."""
         policy, results, _ = self._run(planes, (), wanted)
         architecture = self._net.architecture
         wdl = results[:, 1:4].copy() if architecture.value.wdl else None

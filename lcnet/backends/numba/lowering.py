@@ -285,9 +285,10 @@ class Lowering:
         program, width = self.program, round_up(head.d_model, LANES)
         embedding = "policy_embedding" if head.shares_embedding else f"{name}.dense"
         x = self.dense(embedding, self.operand("tokens", x), self.architecture.attention_policy_activation)
+        activation = self.architecture.policy_encoder_activation
         for index, encoder in enumerate(head.encoders):
             self.attend(f"{name}.encoders.{index}", encoder, x, 1, POLICY_ENCODER_EPSILON)
-            self.feed_forward(f"{name}.encoders.{index}", x, "selu", 1, POLICY_ENCODER_EPSILON)
+            self.feed_forward(f"{name}.encoders.{index}", x, activation, 1, POLICY_ENCODER_EPSILON)
         x = program.dense(name, self.operand("tokens", x), projections)
         scores = program.matrix("scores", SQUARES, SQUARES)
         program.add(

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from lcnet.backends.protocol import Output, Settings, tap_names
+from lcnet.backends.protocol import Backend, Output, Settings, tap_names
 from lcnet.backends.tensorflow.process import TensorFlowProcess
 from lcnet.errors import LcnetError, check_choice
 from lcnet.net.config import to_yaml
 from lcnet.net.net import Floats, Net
 
 
-class TensorFlowBackend:
+class TensorFlowBackend(Backend):
     """`process` may be one that was started earlier, to hide the seconds that importing TensorFlow takes."""
 
     def __init__(self, net: Net, settings: Settings, process: TensorFlowProcess | None = None) -> None:
@@ -20,7 +20,7 @@ class TensorFlowBackend:
         self.process.ask("build", config=to_yaml(net.architecture), threads=settings.threads)
         self.process.ask("replace_weights", net.tensors)
 
-    def forward(self, planes: Floats, wanted: object = None) -> Output[Floats]:
+    def forward(self, planes: Floats) -> Output[Floats]:
         heads = {
             "policy": True,
             "q": True,

@@ -1,5 +1,6 @@
 """Where PyTorch computes, and under which of its process-wide switches."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -15,33 +16,90 @@ _COUNTS: dict[str, Callable[[], int]] = {
 
 
 def find_device(name: str) -> torch.device:
-    """The device called "cpu", "cuda", "cuda:N" or "mps", if this machine has it."""
-    kind, colon, index = name.partition(":")
+    """The device called "cpu", "cuda", "cuda:N" or "mps", if this machine has it, or its best one for "auto"."""
+    kind, colon, index = (best_device() if name == "auto" else name).partition(":")
     if kind not in _COUNTS or (colon and not index.isdecimal()):
-        raise LcnetError(f"device must be one of {', '.join(_COUNTS)}; found {name!r}")
+        raise LcnetError(f"device must be one of auto, {', '.join(_COUNTS)}; found {name!r}")
     if int(index or 0) >= (count := _COUNTS[kind]()):
         raise LcnetError(
             f"device {name} is not available: PyTorch {torch.__version__} finds {count or 'no'} {kind.upper()} "
             "devices on this machine; use the CPU"
         )
-    return torch.device(kind, int(index)) if index else torch.device(kind)
+    if kind == "cuda":  # Which GPU is the current one differs from thread to thread.
+        return torch.device(kind, int(index) if index else torch.cuda.current_device())
+    return torch.device(kind)
+
+
+def best_device() -> str:
+    """The CUDA GPU with the most multiprocessors, else Apple's GPU, else the CPU."""
+    if torch.cuda.is_available():
+        gpus = range(torch.cuda.device_count())
+        return f"cuda:{max(gpus, key=lambda gpu: torch.cuda.get_device_properties(gpu).multi_processor_count)}"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+@contextmanager
+def needing_memory(purpose: str) -> Iterator[None]:
+    """Turn a full GPU into one clear line."""
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        raise LcnetError(f"the GPU has too little free memory for {purpose}") from error
+
+
+@contextmanager
+def using_threads(threads: int | None) -> Iterator[None]:
+    """Compute on so many CPU threads, or on PyTorch's own number for None."""
+    with ExitStack() as restore:
+        if threads and threads != torch.get_num_threads():
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        yield
 
 
 @contextmanager
 def exact_and_tuned(threads: int | None) -> Iterator[None]:
     """Keep fp32 true (no TF32) and let cuDNN tune itself, then put back whatever the caller had chosen."""
-    backends = torch.backends
-    switches: list[tuple[object, str, object]] = [(backends.cudnn, "benchmark", True)]
-    if hasattr(backends.cudnn, "conv"):  # From PyTorch 2.9 the older switches raise once these have been used.
-        kernels = [backends.cudnn.conv, backends.cuda.matmul, backends.mkldnn.conv, backends.mkldnn.matmul]  # type: ignore[attr-defined]
-        switches += [(kernel, "fp32_precision", "ieee") for kernel in kernels]
-    else:
-        switches += [(library, "allow_tf32", False) for library in (backends.cudnn, backends.cuda.matmul)]
-    with ExitStack() as restore:
-        for owner, switch, setting in switches:
-            restore.callback(setattr, owner, switch, getattr(owner, switch))
-            setattr(owner, switch, setting)
-        if threads and threads != torch.get_num_threads():
-            restore.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(threads)
+    with _SWITCHES.held(), using_threads(threads):
         yield
+
+
+class _Switches:
+    """They belong to the whole process. So the first thread that needs them sets them, and the last restores them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: set[object] = set()
+        self._restore = ExitStack()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        holder = object()
+        try:
+            with self._lock:
+                self._holders.add(holder)
+                if len(self._holders) == 1:
+                    self._set()
+            yield
+        finally:
+            with self._lock:
+                self._holders.discard(holder)
+                if not self._holders:
+                    self._restore.close()
+
+    def _set(self) -> None:
+        backends = torch.backends
+        switches: list[tuple[object, str, object]] = [(backends.cudnn, "benchmark", True)]
+        if hasattr(backends.cudnn, "conv"):  # From PyTorch 2.9 the older switches raise once these have been used.
+            # A switch that was never set follows its parent, and no longer would once set. So parents come first.
+            kernels = [backends.cudnn.conv, backends.cuda.matmul, backends.mkldnn.conv, backends.mkldnn.matmul]  # type: ignore[attr-defined]
+            switches += [(owner, "fp32_precision", "ieee") for owner in (backends, backends.cudnn, *kernels)]
+        else:
+            switches += [(library, "allow_tf32", False) for library in (backends.cudnn, backends.cuda.matmul)]
+        for owner, switch, setting in switches:
+            if getattr(owner, switch) != setting:
+                self._restore.callback(setattr, owner, switch, getattr(owner, switch))
+                setattr(owner, switch, setting)
+
+
+_SWITCHES = _Switches()

@@ -57,7 +57,8 @@ class AttentionPolicy(nn.Module):
         self.dense = nn.Identity() if head.shares_embedding else nn.Linear(net.body.width, head.channels)
         self.activation = ACTIVATIONS[net.attention_policy_activation]()
         self.encoders = nn.ModuleList(
-            EncoderLayer(head.channels, encoder, 1.0, POLICY_ENCODER_EPSILON, "selu") for encoder in head.encoders
+            EncoderLayer(head.channels, encoder, 1.0, POLICY_ENCODER_EPSILON, net.policy_encoder_activation)
+            for encoder in head.encoders
         )
         self.query = nn.Linear(head.channels, head.d_model)
         self.key = nn.Linear(head.channels, head.d_model)

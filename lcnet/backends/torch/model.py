@@ -29,6 +29,14 @@ class Logits(NamedTuple):
     value: Tensor  # [n, 3] for softmax (win, draw, loss), or [n, 1] for tanh.
     moves_left: Tensor | None  # [n, 1], for ReLU.
 
+    def squashed(self) -> Output[Tensor]:
+        plies = None if self.moves_left is None else _expose_overflow(self.moves_left)[:, 0].relu()
+        value = _expose_overflow(self.value)
+        if value.shape[1] == 1:
+            return Output(self.policy, value[:, 0].tanh(), None, plies)
+        wdl = value.softmax(dim=1)
+        return Output(self.policy, wdl[:, 0] - wdl[:, 2], wdl, plies)
+
 
 class LeelaModel(nn.Module):
     """Any Leela network. Calling it on planes [n, 112, 8, 8] gives an `Output` of fp32 tensors.
@@ -94,12 +102,7 @@ class LeelaModel(nn.Module):
         )
 
     def forward(self, planes: Tensor) -> Output[Tensor]:
-        policy, value, moves_left = self.logits(planes)
-        plies = None if moves_left is None else _expose_overflow(moves_left)[:, 0].relu()
-        if not self.architecture.value.wdl:
-            return Output(policy, _expose_overflow(value)[:, 0].tanh(), None, plies)
-        wdl = _expose_overflow(value).softmax(dim=1)
-        return Output(policy, wdl[:, 0] - wdl[:, 2], wdl, plies)
+        return self.logits(planes).squashed()
 
     @classmethod
     def from_net(

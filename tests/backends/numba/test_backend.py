@@ -17,8 +17,11 @@ import lcnet
 from lcnet.backends.numba import backend, host
 from lcnet.backends.protocol import Settings, tap_names
 from lcnet.backends.registry import create_backend
+from lcnet.board.planes import PackedPlanes, pack_planes
 from lcnet.board.policy import MoveLists
+from lcnet.board.records import read_boards
 from lcnet.formats.registry import write_net
+from tests.board.games import random_boards
 from tests.lc0 import POSITIONS, ask_lc0
 from tests.nets import ARCHITECTURES, GROUPED, random_net
 from tests.test_answers import HALF_LIMITS, check_answers
@@ -49,14 +52,13 @@ def test_every_layer_matches_torch(name):
 def test_picked_logits_equal_the_whole_heads(name):
     """Each position lists every seventh logit, so that all of them are tried."""
     listed = [np.arange(row, 1858, 7, dtype=np.int16) for row in range(7)] * 4
-    net, wanted = tiny(name), MoveLists(np.cumsum([0, *map(len, listed)]), None, np.concatenate(listed), [])
-    expected = net.forward(PLANES[:28]).policy_logits
+    net, packed = tiny(name), pack_planes(*read_boards(random_boards(28, seed=0)), 1, "fen_only")
+    whole = net.forward(packed.unpacked()).policy_logits
     for batch in (1, 3, 28):
-        for found, whole, indices in zip(
-            net.forward(PLANES[:batch], wanted).policy_logits, expected, listed, strict=False
-        ):
-            assert_allclose(found[indices], whole[indices], atol=LOGIT_ROUNDING)
-            assert np.isfinite(found).all()
+        wanted = MoveLists(np.cumsum([0, *map(len, listed[:batch])]), None, np.concatenate(listed[:batch]), [])
+        found = net.forward_legal(PackedPlanes(packed.masks[:batch], packed.values[:batch]), wanted).policy_logits
+        expected = np.concatenate([whole[row, listed[row]] for row in range(batch)])
+        assert_allclose(found, expected, atol=LOGIT_ROUNDING)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 8, 32])

@@ -1,5 +1,7 @@
-"""The torch backend's own duties: finer layers, fp16's range, devices, and PyTorch's switches."""
+"""The torch backend's own duties: finer layers, devices, and PyTorch's switches."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import chess
@@ -10,12 +12,12 @@ import torch
 import lcnet
 from lcnet import LcnetError, LeelaModel
 from lcnet.backends.protocol import Settings
-from lcnet.backends.torch.backend import TorchBackend, pad_batch
+from lcnet.backends.torch.backend import TorchBackend
+from lcnet.backends.torch.device import exact_and_tuned
+from tests.devices import needs_cuda
 from tests.nets import ARCHITECTURES, random_net
 
 PLANES = (np.random.default_rng(0).random((5, 112, 8, 8)) < 0.1).astype(np.float32)
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def switches():
@@ -46,55 +48,38 @@ def test_threads_get_their_own_activations():
     np.testing.assert_allclose(found, np.tile(expected, (4, 1, 1, 1)), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["se-scalar", "mish", "transformer-smolgen"])
-@pytest.mark.parametrize("factor", [3e4, -3e4])
-def test_fp16_gives_the_right_answer_or_none_whichever_layer_overflows(name, factor):
-    net, overflows = random_net(ARCHITECTURES[name]), 0
-    for tensor in (tensor for tensor in net.tensors.values() if tensor.ndim > 1):
-        original = tensor.copy()
-        tensor *= factor / np.abs(tensor).max()
-        backend = TorchBackend(net, Settings(half=True))
-        taps = backend.activations(PLANES, ["policy", "value"] + ["moves_left"] * bool(net.architecture.moves_left))
-        has_overflowed = not all(np.isfinite(tap).all() for tap in taps.values())
-        assert has_overflowed == (not all(head is None or np.isfinite(head).all() for head in backend.forward(PLANES)))
-        overflows += has_overflowed
-        tensor[:] = original
-    assert overflows > 3
-
-
-@pytest.mark.parametrize(
-    ("name", "bias"), [("se-scalar", "value.winner"), ("se", "value.winner"), ("mish", "moves_left")]
-)
-def test_squashing_does_not_hide_an_overflow(name, bias):
-    net = random_net(ARCHITECTURES[name])
-    net.tensors[f"{bias}.dense2.bias"][0] = -1e5
-    output = TorchBackend(net, Settings(half=True)).forward(PLANES)
-    assert np.isnan(output.moves_left if bias == "moves_left" else output.value).all()
-
-
-def test_squares_beyond_fp16_are_no_overflow():
-    net = random_net(ARCHITECTURES["transformer-smolgen"])
-    net.tensors["encoders.0.ffn.dense1.weight"] *= 300
-    exact, half = (TorchBackend(net, Settings(half=half)) for half in (False, True))
-    name = "encoders.0.ffn.activation"
-    assert exact.activations(PLANES, [name])[name].max() > np.finfo(np.float16).max
-    np.testing.assert_allclose(half.forward(PLANES).wdl, exact.forward(PLANES).wdl, atol=0.01)
-
-
-def test_switches_hold_during_a_call_and_are_put_back():
-    backend, seen = TorchBackend(random_net(ARCHITECTURES["se"]), Settings(threads=1)), []
-    backend.model.register_forward_hook(
-        lambda *_: seen.append((torch.backends.cudnn.benchmark, torch.get_num_threads()))
-    )
-    before = switches()
-    backend.forward(PLANES)
-    assert seen == [(True, 1)]
+def test_switches_hold_until_the_last_thread_is_done():
+    before, first, second = switches(), exact_and_tuned(None), exact_and_tuned(None)
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert torch.backends.cudnn.benchmark
+    second.__exit__(None, None, None)
     assert switches() == before
 
 
-def test_padding_leaves_few_sizes():
-    assert {len(pad_batch(torch.ones(size, 2))) for size in range(1, 257)} == {1, 2, 4, 8, 16, 32, 64, 128, 256}
-    assert pad_batch(torch.ones(3)).tolist() == [1, 1, 1, 0]
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs PyTorch 2.9")
+def test_a_call_leaves_tf32_to_follow_the_users_later_choice():
+    script = """
+import sys, chess, lcnet, torch
+if sys.argv[1:]:
+    lcnet.load(backend="torch").evaluate(chess.Board())
+for precision in "none", "ieee", "tf32":
+    torch.backends.fp32_precision = precision
+    print(torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision)
+"""
+    untouched, after_a_call = (subprocess.check_output([sys.executable, "-c", script, *call]) for call in ([], ["x"]))
+    assert after_a_call == untouched
+
+
+def test_auto_takes_the_best_device_that_the_backend_runs_on(net_file):
+    net = lcnet.load(net_file("se"), device="auto")
+    if torch.cuda.is_available():
+        assert (net.backend, net.settings.device[:5]) == ("torch", "cuda:")
+    elif not torch.backends.mps.is_available():
+        assert (net.backend, net.settings.device) == ("numba", "cpu")
+    assert net.evaluate(chess.Board()).best_move
+    assert lcnet.load(net_file("se"), device="auto", backend="numba").settings.device == "cpu"
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
@@ -104,18 +89,6 @@ def test_cuda_without_a_gpu_is_a_clear_error(net_file):
     with pytest.raises(LcnetError, match="finds no CUDA devices"):
         LeelaModel.from_weights_file(net_file("se"), cuda=True)
     assert not torch.backends.cudnn.benchmark
-
-
-@needs_cuda
-@pytest.mark.parametrize(("half", "tolerance"), [(False, 1e-4), (True, 0.04)])
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_cuda_agrees_with_the_cpu(name, half, tolerance):
-    net, before = random_net(ARCHITECTURES[name]), switches()
-    found = TorchBackend(net, Settings("cuda", half)).forward(PLANES)
-    expected = TorchBackend(net, Settings()).forward(PLANES)
-    np.testing.assert_allclose(found.value, expected.value, atol=tolerance)
-    np.testing.assert_allclose(found.policy_logits, expected.policy_logits, atol=tolerance)
-    assert switches() == before
 
 
 @needs_cuda

@@ -134,7 +134,7 @@ class Network(Parts):
         x = self.dense(embedding, x, keys["pol_embedding_size"], "selu" if self.is_tower else self.activation)
         for index in range(keys["pol_encoder_layers"]):
             own = {key[4:]: value for key, value in _for_layer(keys, index).items() if key.startswith("pol_encoder")}
-            own |= {"use_smolgen": False, "ffn_activation": "selu"}
+            own |= {"use_smolgen": False, "ffn_activation": "selu" if self.is_tower else self.keys["ffn_activation"]}
             x = self.encoder(f"{name}.encoders.{index}", x, own, 1.0, 1e-6)
         query, key = (self.dense(f"{name}.{part}", x, keys["policy_d_model"]) for part in ("query", "key"))
         scores = reshape(ops.einsum("nfd,ntd->nft", query, key), 64 * 64) / math.sqrt(keys["policy_d_model"])

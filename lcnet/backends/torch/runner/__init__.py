@@ -1,0 +1,1 @@
+"""Inference at a GPU's pace. It computes what `LeelaModel` defines, in fewer and larger steps."""
