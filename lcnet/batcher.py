@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from lcnet.errors import LcnetError
@@ -18,11 +17,12 @@ Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 
-@dataclass(eq=False, slots=True)
 class _Call(Generic[Question, Answer]):
-    question: Question
-    answer: Answer | None = None
-    is_over: bool = False  # Whether its batch has ended. It has no answer if that failed.
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.answer: Answer | None = None
+        self.alarm = threading.Lock()  # Released when the call's batch has ended, or when it is to run the next.
+        self.alarm.acquire()
 
 
 class Batcher(Generic[Question, Answer]):
@@ -32,43 +32,48 @@ class Batcher(Generic[Question, Answer]):
         _BATCHERS.add(self)
 
     def _start_empty(self) -> None:
-        self._changed = threading.Condition()
-        self._waiting: list[_Call[Question, Answer]] = []
-        self._leader: _Call[Question, Answer] | None = None  # The call whose thread is running a batch.
+        self._lock = threading.Lock()
+        self._queue: list[_Call[Question, Answer]] = []  # The first call's thread runs the batch at the front.
 
     def ask(self, question: Question, answer_all: Callable[[list[Question]], Sequence[Answer]]) -> Answer:
         """The answer to one question. `answer_all` answers a batch, and is the same for all callers."""
         call: _Call[Question, Answer] = _Call(question)
-        batch: list[_Call[Question, Answer]] = []
+        batch = [call]
         try:
-            with self._changed:
-                self._waiting.append(call)
-                while self._leader and not call.is_over:
-                    self._changed.wait()
-                if not call.is_over:
-                    self._leader = call
-                    self._waiting.remove(call)
-                    batch = [call, *self._waiting[: self._largest - 1]]
-                    del self._waiting[: self._largest - 1]
-            if len(batch) == 1:
-                return answer_all([question])[0]
-            if batch:
+            if not self._join(call):
+                call.alarm.acquire()
+            if call.answer is None and (batch := self._batch_led_by(call)):
+                if len(batch) == 1:
+                    return answer_all([question])[0]
                 with suppress(LcnetError):
                     answers = answer_all([member.question for member in batch])
                     for member, answer in zip(batch, answers, strict=True):
                         member.answer = answer
         finally:
-            if self._leader is call:
-                self._end(batch)
+            self._leave(call, batch)
         # After a failed batch each caller tries alone, so that only the one at fault gets the error.
         return answer_all([question])[0] if call.answer is None else call.answer
 
-    def _end(self, batch: list[_Call[Question, Answer]]) -> None:
-        with self._changed:
-            for member in batch:
-                member.is_over = True
-            self._leader = None
-            self._changed.notify_all()
+    def _join(self, call: _Call[Question, Answer]) -> bool:
+        """Returns whether the call is the first in the queue."""
+        with self._lock:
+            self._queue.append(call)
+            return len(self._queue) == 1
+
+    def _batch_led_by(self, call: _Call[Question, Answer]) -> list[_Call[Question, Answer]]:
+        with self._lock:
+            return self._queue[: self._largest] if self._queue[:1] == [call] else []
+
+    def _leave(self, call: _Call[Question, Answer], batch: list[_Call[Question, Answer]]) -> None:
+        """A leader ends its batch and wakes the next leader. Any other call is still queued only after a Ctrl-C."""
+        with self._lock:
+            if self._queue[:1] == [call]:
+                ended = set(batch)
+                self._queue = [waiting for waiting in self._queue[1:] if waiting not in ended]
+                for woken in self._queue[:1] + batch[1:]:
+                    woken.alarm.release()
+            elif call.answer is None and call in self._queue:
+                self._queue.remove(call)
 
 
 _BATCHERS: weakref.WeakSet[Batcher[Any, Any]] = weakref.WeakSet()

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import chess
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from lcnet.backends.protocol import Output, Settings, tap_names
+from lcnet.backends.protocol import Output, Settings, empty_output, tap_names
 from lcnet.backends.registry import choose_backend, choose_device, create_backend
 from lcnet.batcher import Batcher
 from lcnet.board.bitboards import Integers
@@ -122,9 +122,11 @@ class Evaluator:
     def forward(self, planes: ArrayLike) -> Output[Floats]:
         """Run the net on planes [n, 112, 8, 8]."""
         checked = _check_planes(planes)
-        if len(checked) <= self.largest_batch:
-            return self._forward(checked)
-        return Output(*_join(self._map(self._forward, self._split(checked))))
+        if len(checked) == 0:
+            return empty_output(self.architecture, (0, MOVES), 0)
+        output = self._backend.forward(checked)
+        self._check_finite(output, checked)
+        return output
 
     def move_indices(self, board: chess.Board) -> dict[chess.Move, int]:
         """Where the logit of each legal move is among the 1858."""
@@ -149,8 +151,8 @@ class Evaluator:
         while len((records := read_boards(islice(remaining, self.largest_batch)))[1]):
             yield records
 
-    def _split(self, array: NDArray[Any]) -> list[NDArray[Any]]:
-        return [array[start : start + self.largest_batch] for start in range(0, len(array), self.largest_batch)]
+    def _split(self, rows: Integers) -> list[Integers]:
+        return [rows[start : start + self.largest_batch] for start in range(0, len(rows), self.largest_batch)]
 
     def _map(self, run: Callable[[Part], Result], batches: Iterable[Part]) -> Iterator[Result]:
         """Run each batch, with as many out as the backend can use."""
@@ -162,16 +164,6 @@ class Evaluator:
         histories = [positions for positions, _ in boards]
         last_rows = np.cumsum([len(history) for history in histories], dtype=np.int64) - 1
         return _to_evaluations(self._score(np.concatenate(histories), last_rows))
-
-    def _forward(self, planes: Floats) -> Output[Floats]:
-        output = self._backend.forward(planes) if len(planes) else self._no_output((0, MOVES))
-        self._check_finite(output, planes)
-        return output
-
-    def _no_output(self, policy_shape: tuple[int, ...]) -> Output[Floats]:
-        wdl = np.empty((0, 3), np.float32) if self.architecture.value.wdl else None
-        moves_left = np.empty(0, np.float32) if self.architecture.moves_left else None
-        return Output(np.empty(policy_shape, np.float32), np.empty(0, np.float32), wdl, moves_left)
 
     def _check_finite(self, outputs: Iterable[Floats | None], planes: Floats | None = None) -> None:
         for output in outputs:
@@ -190,7 +182,7 @@ class Evaluator:
     def _score(self, positions: Integers, rows: Integers) -> Scores:
         lists = list_moves(positions, rows, self.architecture.input_format)
         planes = pack_planes(positions, rows, self.architecture.input_format, self.history_fill)
-        output = self._backend.forward_legal(planes, lists) if len(rows) else self._no_output((0,))
+        output = self._backend.forward_legal(planes, lists) if len(rows) else empty_output(self.architecture, (0,), 0)
         self._check_finite(output)
         policy, value, wdl, moves_left = output
         rank_moves(lists, policy, self.temperature)
@@ -243,16 +235,12 @@ def _iterate(boards: Iterable[chess.Board]) -> Iterator[chess.Board]:
     return iter(boards if isinstance(boards, Iterable) else [boards])
 
 
-def _join(parts: Iterable[Sequence[NDArray[Any] | None]]) -> list[Any]:
-    """The columns of several batches, end to end. A head that the net lacks stays None."""
-    return [None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True)]
-
-
 def _join_scores(parts: list[Scores]) -> Scores:
     if len(parts) == 1:
         return parts[0]
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
-    return Scores(offsets, *_join(part[1:] for part in parts))
+    columns: list[Any] = [None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True)]
+    return Scores(offsets, *columns[1:])
 
 
 def _check_layers(layers: Sequence[str]) -> list[str]:

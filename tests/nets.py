@@ -1,6 +1,7 @@
 """Tiny nets with random weights, one for each feature that a net can have."""
 
 import math
+import re
 import zlib
 from dataclasses import replace
 
@@ -85,6 +86,25 @@ ARCHITECTURES = {
 
 # No Leela file can hold this one.
 GROUPED = replace(_tower(), body=Tower(16, (Block(8, 4, groups=(4, 2)), Block(16, 4, groups=(1, 16)))))
+
+
+def read_shape(name):
+    """A tower is shaped like Maia, a "t" like Leela's T1, and a "bt" like its BT4."""
+    if not (shape := re.fullmatch(r"(|t|bt)(\d+)x(\d+)", name)):
+        return None
+    kind, first, second = shape[1], int(shape[2]), int(shape[3])
+    value, smolgen = (ValueHead(wdl=True),), Smolgen(32, 256, 256)
+    if not kind:
+        tower = Tower(second, (Block(second, min(32, second // 4)),) * first)
+        return Architecture(tower, (PolicyHead("convolution", second),), value, MovesLeftHead())
+    width, dff = first, 4 * first if kind == "t" else 3 * first // 2
+    encoders = (Encoder(width // 32, width, dff, smolgen),) * second
+    if kind == "t":
+        body = Transformer(width, encoders, gated=True, ffn_activation="relu_2")
+    else:
+        body = Transformer(width, encoders, "dense", width // 2, dff, gated=True, ffn_activation="mish")
+    policy = (PolicyHead("attention", width, width),)
+    return Architecture(body, policy, value, MovesLeftHead(), activation="mish", batch_norm=False)
 
 
 def random_net(architecture, seed=0):

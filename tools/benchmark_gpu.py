@@ -11,8 +11,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib.util import find_spec
-from itertools import cycle, product
+from itertools import chain, cycle, product
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,11 @@ from tools.timing import program, race
 from tools.workloads import NET_HELP, find_net, from_threads, middlegames, open_games, write_games
 
 DEFAULTS = {
-    "cuda": {"nets": ["t256x10", "6x64", "20x256", "bt1024x15"], "batches": [1, 16, 64, 256], "seconds": 4.0},
-    "cpu": {"nets": ["t32x1", "1x16"], "batches": [4], "seconds": 0.5},
+    "cuda": {"nets": ["t256x10", "6x64", "20x256", "bt1024x15"], "batches": [1, 16, 64, 256], "seconds": 2.5},
+    "cpu": {"nets": ["t32x1", "1x16"], "batches": [4], "seconds": 1.0},
 }
+SELF_PLAY_GAMES = {"cuda": 256, "cpu": 16}
+STREAM = 4096  # Positions in a call that keeps both lanes full.
 BYTES_PER_JOB = 4e9  # Of the GPU's memory, for three copies of a large net and their graphs.
 RACE_SECONDS = 0.3
 CALLERS = 64
@@ -73,6 +76,14 @@ def forward_rows(paths: list[Path], planes: np.ndarray, options: argparse.Namesp
                     yield f"{_name(path)} | {batch} | {batch / ours:,.0f} | {ratios}"
 
 
+def stream_rows(paths: list[Path], planes: np.ndarray, device: str) -> Iterator[str]:
+    """The rate that a GPU sustains. A large net holds it at its power limit, which takes a second to show."""
+    for path in paths:
+        net = lcnet.load(path, backend="torch", device=device, half=True)
+        seconds = race({"forward": partial(net.forward, planes[:STREAM])}, 1.0, pause=0)["forward"]
+        yield f"{_name(path)} | `forward`, batch {STREAM:,} | {STREAM / seconds:,.0f} |"
+
+
 def interface_rows(path: Path, boards: list, games: Path, options: argparse.Namespace) -> Iterator[str]:
     """Each way to use a net, beside its `forward` at batch 256."""
     net = lcnet.load(path, backend="torch", device=options.device, half=True)
@@ -85,7 +96,6 @@ def interface_rows(path: Path, boards: list, games: Path, options: argparse.Name
 
     yield row("`forward`, batch 256", forward_rate)
     calls = {
-        f"`forward`, batch {len(planes):,}": (len(planes), lambda: net.forward(planes)),
         "`evaluate`": (1, lambda: net.evaluate(boards[0])),
         f"`evaluate` from {CALLERS} threads": (len(boards), from_threads(net, boards, CALLERS)),
         "`evaluate_many`": (len(boards), lambda: net.evaluate_many(boards)),
@@ -134,15 +144,16 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         paths = [find_net(name, Path(folder), ".pb") for name in options.nets]
-        games = options.games or write_games(Path(folder, "games.pgn"))
-        boards = middlegames(games, max([2048, *options.batches]), plies=80)
+        games = options.games or write_games(Path(folder, "games.pgn"), SELF_PLAY_GAMES[options.device])
+        boards = middlegames(games, max([STREAM, *options.batches]), plies=80)
+        planes = lcnet.load("starter").encode(boards)
         device = torch.cuda.get_device_name() if options.device == "cuda" else "CPU"
         print(f"{device}, {usable_cores()} cores, PyTorch {torch.__version__}, fp16\n")
         print("| Net | Batch | Positions a second | Over eager | Over `torch.compile` |\n|---|--:|--:|--:|--:|")
-        for row in forward_rows(paths, lcnet.load().encode(boards), options):
+        for row in forward_rows(paths, planes, options):
             print(f"| {row} |", flush=True)
         print("\n| Net | Work | Positions a second | Of `forward` |\n|---|---|--:|--:|")
-        for row in interface_rows(paths[0], boards, games, options):
+        for row in chain(stream_rows(paths, planes, options.device), interface_rows(paths[0], boards, games, options)):
             print(f"| {row} |", flush=True)
 
 

@@ -12,6 +12,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+SMOKE_TEST = ("eval", "--net", "starter", "--top", "1", "--backend", "torch")
 TESTS = ("tests/backends/torch", "tests/test_answers.py", "tests/engine/test_tree.py", "tests/training/test_learner.py")
 
 
@@ -34,7 +35,7 @@ def main() -> None:
             return subprocess.run([sys.executable, *words], env=environment).returncode
 
         # Without this look, every test would skip and so pass.
-        if status := python("-m", "lcnet", "eval", "--top", "1", "--backend", "torch", "--device", options.device):
+        if status := python("-m", "lcnet", *SMOKE_TEST, "--device", options.device):
             sys.exit(status)
         tests = python("-m", "pytest", "--quiet", "-k", options.device, *(str(ROOT / name) for name in TESTS))
         benchmark = python("-m", "tools.benchmark_gpu", "--device", options.device, *for_benchmark)

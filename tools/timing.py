@@ -12,7 +12,7 @@ PAUSE = 0.06  # Seconds for the last contender's threads to stop spinning.
 Call = Callable[[], object]
 
 
-def race(calls: Mapping[str, Call], seconds: float) -> dict[str, float]:
+def race(calls: Mapping[str, Call], seconds: float, pause: float = PAUSE) -> dict[str, float]:
     """The seconds that each call takes, from about `seconds` of each.
 
     The first contender's time is its median. Each other's is set by the median of its ratios to the first, by round.
@@ -23,13 +23,13 @@ def race(calls: Mapping[str, Call], seconds: float) -> dict[str, float]:
     while len(rounds) < FEWEST_ROUNDS or (
         len(rounds) < ROUNDS and max(map(sum, zip(*rounds, strict=True))) < 3 * seconds
     ):
-        rounds.append([_turn(call, seconds / ROUNDS) for call in calls.values()])
+        rounds.append([_turn(call, seconds / ROUNDS, pause) for call in calls.values()])
     first = statistics.median(times[0] for times in rounds)
     return {name: first * statistics.median(t[index] / t[0] for t in rounds) for index, name in enumerate(calls)}
 
 
-def _turn(call: Call, seconds: float) -> float:
-    time.sleep(PAUSE)
+def _turn(call: Call, seconds: float, pause: float) -> float:
+    time.sleep(pause)
     marks = [time.perf_counter()]
     while marks[-1] < marks[0] + seconds:
         call()

@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,18 +12,7 @@ import chess.pgn
 
 import lcnet
 from lcnet.formats.registry import write_net
-from lcnet.net.architecture import (
-    Architecture,
-    Block,
-    Encoder,
-    MovesLeftHead,
-    PolicyHead,
-    Smolgen,
-    Tower,
-    Transformer,
-    ValueHead,
-)
-from tests.nets import random_net
+from tests.nets import random_net, read_shape
 
 NET_HELP = "a net's file, or a shape to fill with random weights: 10x128 is a tower, t256x10 and bt1024x15 transformers"
 
@@ -36,28 +24,9 @@ def find_net(name: str, folder: Path, suffix: str = ".pb.gz") -> Path:
     return path
 
 
-def read_shape(name: str) -> Architecture | None:
-    """A tower is shaped like Maia, a "t" like Leela's T1, and a "bt" like its BT4."""
-    if not (shape := re.fullmatch(r"(|t|bt)(\d+)x(\d+)", name)):
-        return None
-    kind, first, second = shape[1], int(shape[2]), int(shape[3])
-    value, smolgen = (ValueHead(wdl=True),), Smolgen(32, 256, 256)
-    if not kind:
-        tower = Tower(second, (Block(second, min(32, second // 4)),) * first)
-        return Architecture(tower, (PolicyHead("convolution", second),), value, MovesLeftHead())
-    width, dff = first, 4 * first if kind == "t" else 3 * first // 2
-    encoders = (Encoder(width // 32, width, dff, smolgen),) * second
-    if kind == "t":
-        body = Transformer(width, encoders, gated=True, ffn_activation="relu_2")
-    else:
-        body = Transformer(width, encoders, "dense", width // 2, dff, gated=True, ffn_activation="mish")
-    policy = (PolicyHead("attention", width, width),)
-    return Architecture(body, policy, value, MovesLeftHead(), activation="mish", batch_norm=False)
-
-
-def write_games(path: Path, count: int = 256, plies: int = 100) -> Path:
+def write_games(path: Path, count: int, plies: int = 100) -> Path:
     """Games of the starter net against itself, for a machine that has no real ones."""
-    net, generator, boards = lcnet.load(), random.Random(0), [chess.Board() for _ in range(count)]
+    net, generator, boards = lcnet.load("starter"), random.Random(0), [chess.Board() for _ in range(count)]
     for _ in range(plies):
         for board, result in zip(boards, net.evaluate_many(boards), strict=True):
             if result.policy:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from lcnet.board.planes import PackedPlanes
 from lcnet.board.policy import MoveLists, legal_places
 from lcnet.files import StrPath
@@ -36,12 +38,12 @@ class Settings:
 class Backend(ABC):
     """Built as `Backend(net, settings)`, and safe to call from several threads.
 
-    A batch has from 1 to `largest_batch` positions. Results are new float32 arrays. An overflow inside the net must
-    reach them as NaN or infinity, which the evaluator turns into an error.
+    A batch is never empty. Results are new float32 arrays. An overflow inside the net must reach them as
+    NaN or infinity, which the evaluator turns into an error.
     """
 
     best_batch = 64  # About the smallest batch that runs at the full rate.
-    largest_batch = 256
+    largest_batch = 256  # For `forward_legal`.
     batches_out = 1  # How many calls at once it takes to keep the device busy.
 
     @abstractmethod
@@ -58,6 +60,13 @@ class Backend(ABC):
     @abstractmethod
     def activations(self, planes: Floats, layers: Sequence[str]) -> dict[str, Floats]:
         """The outputs of the named layers: any of `tap_names`, and finer ones where the backend has them."""
+
+
+def empty_output(architecture: Architecture, policy_shape: tuple[int, ...], count: int) -> Output[Floats]:
+    """Arrays for the answers to so many positions."""
+    wdl = np.empty((count, 3), np.float32) if architecture.value.wdl else None
+    moves_left = np.empty(count, np.float32) if architecture.moves_left else None
+    return Output(np.empty(policy_shape, np.float32), np.empty(count, np.float32), wdl, moves_left)
 
 
 def keep_legal(output: Output[Floats], moves: MoveLists) -> Output[Floats]:

@@ -15,7 +15,7 @@ if DEVICE == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported.
 fused = pytest.importorskip("lcnet.backends.torch.runner.fused", reason="needs Triton")
 
-pytestmark = pytest.mark.parametrize("device", [DEVICE])
+pytestmark = [pytest.mark.parametrize("device", [DEVICE]), pytest.mark.filterwarnings("ignore:overflow encountered")]
 ROUNDING = 1e-2  # Of fp16, on numbers that reach about 5.
 
 
@@ -48,8 +48,10 @@ def moved(argument, *where):
     return argument.to(*where, copy=True) if torch.is_tensor(argument) else argument
 
 
-def check(operation, device, *arguments):
-    found = getattr(fused.FusedKernels(), operation)(*(moved(argument, device) for argument in arguments))
+def check(operation, device, *arguments, multiprocessors=132, is_hopper=False):
+    found = getattr(fused.FusedKernels(multiprocessors, is_hopper), operation)(
+        *(moved(argument, device) for argument in arguments)
+    )
     expected = getattr(PlainKernels(), operation)(*(moved(argument, torch.float32) for argument in arguments))
     assert found.dtype == torch.float16
     torch.testing.assert_close(found.cpu().float(), expected, atol=ROUNDING, rtol=ROUNDING, equal_nan=True)
@@ -62,10 +64,22 @@ def test_activations_keep_nan_and_stand_large_numbers(activation, device):
     check("apply", device, x, layer(32, 32), activation, board(1, 32))
 
 
-@pytest.mark.parametrize(("count", "inputs", "outputs"), [(1, 19, 3), (3, 112, 80), (2, 176, 272)])
+@pytest.mark.parametrize(
+    ("count", "inputs", "outputs", "multiprocessors"),  # With fewer multiprocessors, the tiles are larger.
+    [(1, 19, 3, 132), (3, 112, 80, 6), (3, 64, 144, 1), (1, 528, 600, 132)],
+)
 @pytest.mark.parametrize("size", [(), (3, 3)])
-def test_dense_layers_and_convolutions(count, inputs, outputs, size, device):
-    check("apply", device, board(count, inputs), layer(outputs, inputs, *size), "mish")
+def test_dense_layers_and_convolutions(count, inputs, outputs, multiprocessors, size, device):
+    x, skip = board(count, inputs), board(count, outputs) if size else None
+    check("apply", device, x, layer(outputs, inputs, *size), "mish", skip, multiprocessors=multiprocessors)
+
+
+@pytest.mark.parametrize(("count", "inputs", "outputs"), [(5, 176, 264), (8, 64, 512)])
+def test_hoppers_product(count, inputs, outputs, device, monkeypatch):
+    if device == "cuda" and torch.cuda.get_device_capability()[0] != 9:
+        pytest.skip("needs a Hopper GPU")
+    monkeypatch.delattr(fused.triton_kernels, "multiply_and_finish")
+    check("apply", device, board(count, inputs), layer(outputs, inputs), "mish", multiprocessors=3, is_hopper=True)
 
 
 @pytest.mark.parametrize(("inputs", "width"), [(29, 21), (96, 256), (32, 1040)])

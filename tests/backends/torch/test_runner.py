@@ -1,5 +1,6 @@
 """The runner, held to `LeelaModel` and to the Numba backend. tests/test_answers.py holds it to lc0."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -18,7 +19,7 @@ from lcnet.board.planes import pack_planes
 from lcnet.board.records import read_boards
 from tests.board.games import random_boards
 from tests.devices import Trace, needs_cuda, on_each_device
-from tests.nets import ARCHITECTURES, GROUPED, random_net
+from tests.nets import ARCHITECTURES, GROUPED, random_net, read_shape
 
 PLANES = (np.random.default_rng(0).random((5, 112, 8, 8)) < 0.1).astype(np.float32)
 ROUNDING = {False: 1e-4, True: 0.04}  # Of a logit or a value, in fp32 and in fp16.
@@ -160,6 +161,29 @@ def test_squares_beyond_fp16_are_no_overflow(device):
     name = "encoders.0.ffn.activation"
     assert exact.activations(PLANES, [name])[name].max() > np.finfo(np.float16).max
     assert_allclose(half.forward(PLANES).wdl, exact.forward(PLANES).wdl, atol=0.01)
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", ["10x128", "2x384", "t256x2", "bt512x2"])
+def test_cuda_fp16_holds_at_real_widths_and_every_kind_of_tile(name, boards):
+    weights = random_net(read_shape(name))
+    exact, half = (lcnet.load(weights, device="cuda", half=half) for half in (False, True))
+    planes = np.tile(exact.encode(boards), (2, 1, 1, 1))
+    expected = exact.forward(planes)
+    for count in (len(planes), 200, 64, 16, 1):
+        found = half.forward(planes[-count:])
+        error = np.abs(found.policy_logits - expected.policy_logits[-count:]).max()
+        assert error < ROUNDING[True] * expected.policy_logits.std()
+        assert_allclose(found.value, expected.value[-count:], atol=ROUNDING[True])
+
+
+@needs_cuda
+def test_cuda_fp16_runs_without_triton_and_says_so(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "lcnet.backends.torch.runner.fused", None)
+    net = random_net(ARCHITECTURES["transformer-smolgen"])
+    found = TorchBackend(net, Settings("cuda", half=True)).forward(PLANES)
+    assert_allclose(found.policy_logits, LeelaModel.from_net(net)(PLANES).policy_logits, atol=ROUNDING[True])
+    assert "faster with Triton" in caplog.text
 
 
 @needs_cuda

@@ -20,18 +20,18 @@ class Graphs:
         self._pool = torch.cuda.graph_pool_handle()
         self._largest = 0
 
-    def run(self, kind: Hashable, size: int, step: Callable[[], None]) -> None:
-        """Run a step to its end. The first step of each kind and size is recorded, and stands in for later ones."""
-        with torch.cuda.device(self._stream.device), torch.cuda.stream(self._stream):
+    def start(self, kind: Hashable, size: int, step: Callable[[], None]) -> None:
+        """Queue a step. The first step of each kind and size is recorded, and stands in for later ones."""
+        with torch.cuda.stream(self._stream):  # This also chooses the stream's GPU.
             if (kind, size) not in self._graphs:
                 self._capture(kind, size, step)
             self._graphs[kind, size].replay()
-            self._stream.synchronize()
 
     def _capture(self, kind: Hashable, size: int, step: Callable[[], None]) -> None:
         with _CAPTURING, torch.inference_mode(), exact_and_tuned(None):
             step()  # Triton compiles and the libraries choose their kernels, which a capture would not allow.
             if size > self._largest:  # A pool's blocks can be split and never joined, so small ones would be wasted.
+                self._stream.synchronize()
                 self._graphs.clear()
                 self._pool, self._largest = torch.cuda.graph_pool_handle(), size
                 torch.cuda.empty_cache()

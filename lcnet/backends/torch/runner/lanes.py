@@ -48,6 +48,11 @@ class Lane:
         self.logits = buffer(most * MOVES)
         self.heads = buffer(most), buffer(most, 3), buffer(most)
 
+    def wait(self) -> None:
+        """Until the outputs of the batch that was last started are in the buffers."""
+        if self.stream:
+            self.stream.synchronize()
+
     def planes(self, count: int, dtype: torch.dtype) -> Tensor:
         """[count, 112, 64]. One buffer serves both precisions."""
         return self._planes.view(dtype)[: count * PLANES * SQUARES].view(count, PLANES, SQUARES)

@@ -137,7 +137,7 @@ class Network:
             x = self._self_attention(x, layer, encoder, None, 1.0, POLICY_ENCODER_EPSILON)
             x = self._feed_forward(x, layer, net.policy_encoder_activation, 1.0, POLICY_ENCODER_EPSILON)
         query, key = self._apply(x, f"{name}.joint").chunk(2, dim=2)
-        plain = (query * head.d_model**-0.5) @ key.transpose(1, 2)  # [n, from, to]
+        plain = query @ key.transpose(1, 2)  # [n, from, to]
         offsets = self._apply(key[:, EIGHTH_RANK].contiguous(), f"{name}.promotion")  # [n, to, piece]
         promotions = plain[:, SEVENTH_RANK, EIGHTH_RANK, None] + offsets[:, None]
         return torch.cat([plain.flatten(1), promotions.flatten(1)], dim=1)

@@ -1,15 +1,16 @@
 """Takes a batch from NumPy through a lane and the network, and back."""
 
-import os
-import shutil
+import logging
+import subprocess
+from collections import deque
+from contextlib import ExitStack
 from functools import partial
-from importlib.util import find_spec
+from itertools import cycle
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from lcnet.backends.protocol import Output
+from lcnet.backends.protocol import Output, empty_output
 from lcnet.backends.torch.device import exact_and_tuned, using_threads
 from lcnet.backends.torch.model import as_tensor
 from lcnet.backends.torch.runner.graphs import Graphs
@@ -21,9 +22,12 @@ from lcnet.board.policy import MoveLists, legal_places
 from lcnet.net.architecture import MOVES
 from lcnet.net.net import Floats, Net
 
+_AMPERE, _HOPPER = 8, 9  # NVIDIA's generations, by their compute capability.
+_SHARED_COPY = 100_000  # From so many numbers on, it pays to wake PyTorch's threads for a copy.
+
 
 class Runner:
-    """Safe to call from several threads. A batch has at most `SIZES[-1]` positions."""
+    """Safe to call from several threads."""
 
     def __init__(self, net: Net, device: torch.device, half: bool, threads: int | None) -> None:
         self._device, self._threads = device, threads
@@ -35,24 +39,38 @@ class Runner:
             torch.cuda.current_stream(device).synchronize()  # The lanes' streams would not wait for the weights.
 
     def forward(self, planes: Floats) -> Output[Floats]:
-        count, lane = len(planes), next_lane(self.lanes)
-        with lane.lock, using_threads(self._threads):
-            lane.planes(count, self._network.dtype).copy_(as_tensor(planes).flatten(2))
-            self._run(lane, count, is_packed=False)
-            logits = lane.logits.numpy()[: count * MOVES].reshape(count, MOVES)
-            return self._collect(lane, logits, count)
+        """Any number of planes. Those that fill several batches take all the lanes in turn."""
+        output = empty_output(self._network.architecture, (len(planes), MOVES), len(planes))
+        batches = [slice(start, start + SIZES[-1]) for start in range(0, len(planes), SIZES[-1])]
+        lanes = self.lanes if len(batches) > 1 else [next_lane(self.lanes)]
+        out: deque[tuple[Lane, Output[Floats]]] = deque()
+        with using_threads(self._threads), ExitStack() as locks:
+            for lane in lanes:
+                locks.enter_context(lane.lock)
+            for lane, rows in zip(cycle(lanes), batches):
+                if len(out) == len(lanes):
+                    _receive(*out.popleft())
+                batch = as_tensor(planes[rows]).flatten(2)
+                lane.planes(len(batch), self._network.dtype).copy_(batch)
+                self._start(lane, len(batch), is_packed=False)
+                out.append((lane, Output._make(None if head is None else head[rows] for head in output)))
+            while out:
+                _receive(*out.popleft())
+        return output
 
     def forward_legal(self, planes: PackedPlanes, moves: MoveLists) -> Output[Floats]:
-        """For a batch whose moves fit in `move_room`."""
+        """For at most `SIZES[-1]` positions, whose moves fit in `move_room`."""
         count, places = len(planes.masks), legal_places(moves)
+        output = empty_output(self._network.architecture, places.shape, count)
         lane = next_lane(self.lanes)
         with lane.lock:
             lane.masks.numpy()[:count] = planes.masks
             lane.values.numpy()[:count] = planes.values
             lane.places.numpy()[: len(places)] = places
             lane.places.numpy()[len(places) :] = 0  # An earlier, larger batch has left places that this one lacks.
-            self._run(lane, count, is_packed=True)
-            return self._collect(lane, lane.logits.numpy()[: len(places)], count)
+            self._start(lane, count, is_packed=True)
+            _receive(lane, output)
+        return output
 
     def prepare(self) -> None:
         """Capture the graphs for packed batches of all sizes, so that no later call has to."""
@@ -60,13 +78,14 @@ class Runner:
             for size in reversed(SIZES):
                 with lane.lock:
                     lane.places.numpy()[:] = 0
-                    self._run(lane, size, is_packed=True)
+                    self._start(lane, size, is_packed=True)
+                    lane.wait()
 
-    def _run(self, lane: Lane, count: int, is_packed: bool) -> None:
+    def _start(self, lane: Lane, count: int, is_packed: bool) -> None:
         """Rows past `count` hold what earlier batches left there. No position's answer depends on another row."""
         size = static_size(count) if self.pads else count
         if graphs := self._graphs.get(lane):
-            graphs.run(is_packed, size, partial(self.step, lane, size, is_packed))
+            graphs.start(is_packed, size, partial(self.step, lane, size, is_packed))
         else:
             with torch.inference_mode(), exact_and_tuned(self._threads):
                 self.step(lane, size, is_packed)
@@ -88,18 +107,34 @@ class Runner:
             if result is not None:
                 buffer[: len(result)].copy_(result, non_blocking=queues)
 
-    def _collect(self, lane: Lane, logits: Floats, count: int) -> Output[Floats]:
-        net = self._network.architecture
-        value, wdl, moves_left = (np.array(head.numpy()[:count]) for head in lane.heads)
-        return Output(logits.copy(), value, wdl if net.value.wdl else None, moves_left if net.moves_left else None)
+
+def _receive(lane: Lane, output: Output[Floats]) -> None:
+    """Wait for a lane's batch, and copy its answers to the arrays of `output`."""
+    lane.wait()
+    for array, buffer in zip(output, (lane.logits, *lane.heads), strict=True):
+        if array is None:
+            continue
+        if array.size < _SHARED_COPY:
+            array.reshape(-1)[:] = buffer.numpy().reshape(-1)[: array.size]
+        else:
+            torch.from_numpy(array).view(-1).copy_(buffer[: array.size])
 
 
 def choose_kernels(device: torch.device, half: bool) -> PlainKernels:
-    """Triton's for fp16, where they can run: from NVIDIA's Ampere on, with the C compiler that Triton itself needs."""
-    is_able = device.type == "cuda" and torch.version.cuda and torch.cuda.get_device_capability(device) >= (8, 0)
-    has_compiler = "CC" in os.environ or shutil.which("gcc") or shutil.which("clang")
-    if not (half and is_able and has_compiler and find_spec("triton")):
+    """Triton's for fp16 on NVIDIA's GPUs from Ampere on. fp32 is all products, where Triton has nothing to add."""
+    if not (half and device.type == "cuda" and torch.version.cuda):
         return PlainKernels()
-    from lcnet.backends.torch.runner.fused import FusedKernels
+    gpu = torch.cuda.get_device_properties(device)
+    if gpu.major < _AMPERE:
+        return PlainKernels()
+    try:
+        from triton.runtime import driver
 
-    return FusedKernels()
+        from lcnet.backends.torch.runner.fused import FusedKernels
+
+        driver.active.get_current_target()  # Triton builds its link to CUDA with the machine's C compiler.
+    except (ImportError, OSError, RuntimeError, subprocess.CalledProcessError) as error:
+        needs = "Triton 3.4 or later, a C compiler, Python's headers and a writable cache"
+        logging.getLogger("lcnet").warning("lcnet: half would be faster with %s (%.200s)", needs, error)
+        return PlainKernels()
+    return FusedKernels(gpu.multi_processor_count, is_hopper=gpu.major == _HOPPER)

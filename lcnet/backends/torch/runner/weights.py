@@ -30,11 +30,13 @@ def prepare_layers(net: Net, device: torch.device, dtype: torch.dtype) -> dict[s
     for name, array in tensors.items():
         if array.shape[2:] == (1, 1):
             tensors[name] = array[:, :, 0, 0]
-    for prefix in _owners(tensors, "query.weight"):
-        _join_projections(tensors, prefix)
     for prefix in _owners(tensors, "promotion.weight"):
         promotion = tensors[f"{prefix}.promotion.weight"]  # Queen, rook, bishop, and a row that adds to all three.
         tensors[f"{prefix}.promotion.weight"] = promotion[:3] + promotion[3]
+        for name in f"{prefix}.query.weight", f"{prefix}.query.bias":
+            tensors[name] = tensors[name] * np.float32(promotion.shape[1] ** -0.5)
+    for prefix in _owners(tensors, "query.weight"):
+        _join_projections(tensors, prefix)
     if isinstance(architecture.body, Tower):
         for prefix in _owners(tensors, "planes.weight"):
             for name in tensors.keys() & {f"{prefix}.dense.weight", f"{prefix}.dense1.weight"}:
@@ -55,6 +57,9 @@ def prepare_layers(net: Net, device: torch.device, dtype: torch.dtype) -> dict[s
     for name in _owners(tensors, "weight"):
         bias = tensors.get(f"{name}.bias")
         layers[name] = Layer(place(tensors[f"{name}.weight"]), None if bias is None else place(bias))
+    for name in _owners(tensors, "se.dense2.weight"):  # Laid out as its input's weights are, for the Triton kernel.
+        excite = layers[f"{name}.se.dense2"]
+        layers[f"{name}.se.dense2"] = Layer(excite.weight.T.contiguous().T, excite.bias)
     return layers
 
 
