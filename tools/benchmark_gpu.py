@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -42,6 +43,7 @@ CALLERS = 64
 def race_forward(path: Path, planes: np.ndarray, device: str, all_ready: Any, turn: Any) -> list[float]:
     """The seconds of lcnet, eager PyTorch and `torch.compile`. Processes compile together, and race one by one."""
     try:
+        warnings.simplefilter("ignore", UserWarning)  # The compiler's remarks would break up the table.
         torch.backends.cudnn.benchmark = True
         net = lcnet.load(path, backend="torch", device=device, half=True)
         model = lcnet.LeelaModel.from_weights_file(path, half=True).to(device)

@@ -75,6 +75,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_anything_is_kept(games, 
 
 
 @on_each_device
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("kind", ["se-scalar", "mish", "transformer-dense"])
 def test_a_step_reads_nothing_back(games, kind, half, device):

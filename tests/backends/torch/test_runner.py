@@ -178,6 +178,18 @@ def test_cuda_fp16_holds_at_real_widths_and_every_kind_of_tile(name, boards):
 
 
 @needs_cuda
+def test_cuda_graphs_outlive_other_nets_and_torch_compiles_tidying(boards):
+    first, second = (lcnet.load(random_net(read_shape("t256x1")), device="cuda", half=True) for _ in range(2))
+    planes = first.encode(boards[:64])
+    expected = [net.forward(planes[:count]).value for net in (first, second) for count in (64, 16, 1)]
+    del first
+    torch._C._cuda_clearCublasWorkspaces()
+    torch.cuda.empty_cache()
+    for count, values in zip((64, 16, 1), expected, strict=False):
+        assert_array_equal(second.forward(planes[:count]).value, values)
+
+
+@needs_cuda
 def test_cuda_fp16_runs_without_triton_and_says_so(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "lcnet.backends.torch.runner.fused", None)
     net = random_net(ARCHITECTURES["transformer-smolgen"])
