@@ -226,8 +226,8 @@ def load(
     if not (isinstance(temperature, Real) and 0 < temperature < math.inf):
         raise LcnetError(f"temperature must be a number above 0; found {temperature!r}")
     settings = Settings(device, bool(half), threads and int(threads), tensorflow_python)
-    net = (path if isinstance(path, Net) else open_net(path)).choose_heads(policy_head, value_head)
-    return Evaluator(net, backend, settings, history_fill, float(temperature))
+    net = Net.checked(path.architecture, path.tensors, path.metadata) if isinstance(path, Net) else open_net(path)
+    return Evaluator(net.choose_heads(policy_head, value_head), backend, settings, history_fill, float(temperature))
 
 
 def _iterate(boards: Iterable[chess.Board]) -> Iterator[chess.Board]:

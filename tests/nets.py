@@ -73,6 +73,10 @@ ARCHITECTURES = {
     "transformer-odd-width": _transformer(width=21, layers=1, heads=3, dff=29, ffn_activation="swish"),
     "transformer-gated": _transformer(gated=True),
     "transformer-smolgen": _transformer(smolgen=_SMOLGEN, activation="mish", gated=True, ffn_activation="relu_2"),
+    "transformer-policy-encoder": replace(
+        _transformer(layers=1, activation="mish", ffn_activation="relu_2"),
+        policy_heads=(PolicyHead("attention", 32, 32, (Encoder(2, 32, 24),)),),
+    ),
     "transformer-dense": _DENSE,
     "transformer-multihead": replace(
         _DENSE,

@@ -11,6 +11,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import cycle
 from pathlib import Path
 
@@ -26,7 +27,7 @@ from tools import peers
 from tools.timing import Call, program, race
 from tools.workloads import NET_HELP, find_net, from_threads, middlegames
 
-SECTIONS = ("forward", "others", "python", "callers", "games", "engine", "start", "first", "parity")
+SECTIONS = ("forward", "others", "python", "callers", "cores", "games", "engine", "start", "first", "parity")
 LCNET = Path(sys.executable).with_name("lcnet")
 NODES = 10_000  # For each search.
 CALLERS = 64
@@ -41,9 +42,12 @@ class Rows:
     def __init__(self, name: str, options: argparse.Namespace, folder: Path, boards: list) -> None:
         self.options, self.folder, self.boards = options, folder, boards
         self.path = find_net(name, folder)
-        self.model = peers.export(self.path, folder)
         self.net = lcnet.load(self.path, threads=options.threads)
         self.planes = self.net.encode(boards)
+
+    @cached_property
+    def model(self) -> Path:
+        return peers.export(self.path, self.folder)
 
     def against_peer(self, work: str, call: Call, positions: int, batch: int) -> Row:
         calls = peers.runtime_calls(self.model, self.planes[:batch], self.options.threads)
@@ -92,6 +96,17 @@ class Rows:
         calls = {"together": together, "many": lambda: self.net.evaluate_many(self.boards)}
         rates = [len(self.boards) / seconds for seconds in race(calls, self.options.seconds).values()]
         yield _rates(f"`evaluate` from {CALLERS} threads", rates[0], "`evaluate_many`", rates[1])
+
+    def cores(self) -> Iterator[Row]:
+        """lcnet on 1, 2, 4 and more threads, beside itself on one. A batch has 32 positions for each thread."""
+        counts = [1 << power for power in range(self.options.threads.bit_length())]
+        nets = {count: lcnet.load(self.path, threads=count) for count in counts}
+        for work, share in ("32 a thread", 32), ("1", 0):
+            batches = {count: self.planes[: share * count or 1] for count in counts}
+            seconds = race({count: _forward(nets[count], batches[count]) for count in counts}, self.options.seconds)
+            rates = {count: len(batches[count]) / seconds[count] for count in counts}
+            for count in counts[1:]:
+                yield _rates(f"`forward`, batch {work}, {count} threads", rates[count], "One thread", rates[1])
 
     def games(self) -> Iterator[Row]:
         """The whole command, from the start of the process."""

@@ -12,7 +12,7 @@ import numpy as np
 from lcnet.errors import LcnetError
 from lcnet.formats.limits import check_size, size_limit
 from lcnet.net.architecture import Architecture, Tower
-from lcnet.net.net import Net, Tensors
+from lcnet.net.net import SPARE_HEADS, Net, Tensors
 from lcnet.net.plain import from_plain, to_plain
 from lcnet.net.shapes import tensor_shapes
 
@@ -33,6 +33,8 @@ def read(content: io.BytesIO) -> Net:
                 raise LcnetError(f"HDF5 format version {version} is not supported; this lcnet reads version {VERSION}")
             architecture = from_plain(read_json(file, "architecture"))
             metadata = dict(read_json(file, "metadata")) if "metadata" in file.attrs else {}
+            if SPARE_HEADS in file.attrs:
+                metadata[SPARE_HEADS] = bytes(file.attrs[SPARE_HEADS]).decode()
             # Listing a damaged index crashes the HDF5 library, whereas looking a name up in it raises an error.
             names = [name for name in tensor_shapes(architecture) if name in file]
             if len(names) + (TRAINING_GROUP in file) != len(file):
@@ -50,7 +52,10 @@ def write(net: Net, stream: BinaryIO) -> None:
         file.attrs[_VERSION_KEY] = VERSION
         # Strings of fixed length lie under those checksums; others do not.
         file.attrs["architecture"] = np.bytes_(json.dumps(to_plain(net.architecture)))
-        file.attrs["metadata"] = np.bytes_(json.dumps(dict(net.metadata)))
+        metadata = dict(net.metadata)
+        if SPARE_HEADS in metadata:  # These may be larger than the JSON's limit.
+            file.attrs[SPARE_HEADS] = np.bytes_(metadata.pop(SPARE_HEADS))
+        file.attrs["metadata"] = np.bytes_(json.dumps(metadata))
         for name, tensor in net.tensors.items():
             dataset = file.create_dataset(name, data=tensor, fletcher32=True)
             if name.endswith(".conv.weight"):

@@ -135,4 +135,7 @@ class _Sizes:
         prefix = f"value.{name}"
         channels, hidden = self.summary(prefix, width)
         categories = self.optional(f"{prefix}.categories", hidden)
-        return ValueHead(self.header.wdl, channels, hidden, self.has(f"{prefix}.error"), categories, name)
+        # The header speaks for the first head alone. BT3's "st" head is scalar beside WDL ones.
+        is_first = name == self.head_names("value", "winner")[0]
+        wdl = self.header.wdl if is_first else self.outputs(f"{prefix}.dense2", hidden) == 3
+        return ValueHead(wdl, channels, hidden, self.has(f"{prefix}.error"), categories, name)

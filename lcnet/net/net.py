@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from lcnet.errors import LcnetError
 from lcnet.net.architecture import BATCH_NORM_EPSILON, Architecture
-from lcnet.net.shapes import BATCH_NORM_TENSORS, tensor_shapes
+from lcnet.net.shapes import BATCH_NORM_TENSORS, Shapes, tensor_shapes
 from lcnet.net.validation import check_architecture
 
 Floats = NDArray[np.float32]
 Tensors = dict[str, Floats]
+
+# The key in a net's metadata for heads that cannot be run: a protobuf `Weights` message in base64, kept as it came.
+SPARE_HEADS = "spare_heads"
 
 MAX_LAYER_WIDTH = 1 << 16  # Inputs or outputs of one layer. The widest in use has 32,768.
 
@@ -45,29 +48,8 @@ class Net:
         places: Mapping[str, str] | None = None,
     ) -> Self:
         """Shape flat tensors into a net. An error names the tensor, and its place in the file if `places` has it."""
-
-        def label(name: str) -> str:
-            return f"{places[name]} ({name})" if places and name in places else name
-
         check_architecture(architecture)
-        shapes, shaped = tensor_shapes(architecture), {}
-        # The last policy convolution has no batch norm here, but some files give it one.
-        extra_norms = [unit for unit in _normed_units(tensors) if f"{unit}.norm.bias" not in shapes]
-        extra_norms = [unit for unit in extra_norms if f"{unit}.conv.bias" in shapes]
-        for unit in extra_norms:
-            shapes |= {f"{unit}.{tensor}": shapes[f"{unit}.conv.bias"] for tensor in BATCH_NORM_TENSORS}
-        for name, shape in shapes.items():
-            if name not in tensors:
-                shaped[name] = _stand_in(name, shape, tensors)
-            elif fault := _find_fault(name, tensors[name], shape):
-                raise LcnetError(f"{label(name)}: {fault}")
-            else:
-                shaped[name] = tensors[name].reshape(shape)
-        if unused := [name for name in tensors if name not in shapes]:
-            raise LcnetError(f"{label(unused[0])}: these weights have no place in a net of this kind")
-        for unit in extra_norms:
-            fold_batch_norm(shaped, unit)
-        return cls(architecture, shaped, metadata or {})
+        return cls(architecture, shaped_tensors(tensor_shapes(architecture), tensors, places or {}), metadata or {})
 
     @property
     def parameter_count(self) -> int:
@@ -93,6 +75,32 @@ class Net:
         for unit in self.batch_norm_units():
             fold_batch_norm(tensors, unit)
         return replace(self, architecture=replace(self.architecture, batch_norm=False), tensors=tensors)
+
+
+def shaped_tensors(shapes: Shapes, tensors: Mapping[str, Floats], places: Mapping[str, str]) -> Tensors:
+    """Exactly the tensors that `shapes` lists, as float32 in those shapes."""
+
+    def label(name: str) -> str:
+        return f"{places[name]} ({name})" if name in places else name
+
+    # The last policy convolution has no batch norm here, but some files give it one.
+    extra_norms = [unit for unit in _normed_units(tensors) if f"{unit}.norm.bias" not in shapes]
+    extra_norms = [unit for unit in extra_norms if f"{unit}.conv.bias" in shapes]
+    for unit in extra_norms:
+        shapes = shapes | {f"{unit}.{tensor}": shapes[f"{unit}.conv.bias"] for tensor in BATCH_NORM_TENSORS}
+    shaped = {}
+    for name, shape in shapes.items():
+        if name not in tensors:
+            shaped[name] = _stand_in(name, shape, tensors)
+        elif fault := _find_fault(name, tensors[name], shape):
+            raise LcnetError(f"{label(name)}: {fault}")
+        else:
+            shaped[name] = tensors[name].reshape(shape).astype(np.float32, copy=False)
+    if unused := [name for name in tensors if name not in shapes]:
+        raise LcnetError(f"{label(unused[0])}: these weights have no place in a net of this kind")
+    for unit in extra_norms:
+        fold_batch_norm(shaped, unit)
+    return shaped
 
 
 def fold_batch_norm(tensors: Tensors, unit: str) -> None:
@@ -124,6 +132,8 @@ def _stand_in(name: str, shape: tuple[int, ...], present: Mapping[str, Floats]) 
 
 
 def _find_fault(name: str, tensor: Floats, shape: tuple[int, ...]) -> str | None:
+    if not isinstance(tensor, np.ndarray) or tensor.dtype.kind not in "fiu":
+        return f"expected a NumPy array of real numbers, found {getattr(tensor, 'dtype', type(tensor).__name__)}"
     if tensor.size != math.prod(shape) or (tensor.ndim > 1 and tensor.shape != shape):
         found = " x ".join(map(str, tensor.shape))
         return f"expected {' x '.join(map(str, shape))} numbers, found {found or 1}"
@@ -131,7 +141,9 @@ def _find_fault(name: str, tensor: Floats, shape: tuple[int, ...]) -> str | None
         return "the layer is empty"
     if max(shape) > MAX_LAYER_WIDTH:
         return f"the layer is {max(shape):,} wide, and the limit is {MAX_LAYER_WIDTH:,}"
-    if not (finite := np.isfinite(tensor)).all():
+    with np.errstate(over="ignore"):
+        finite = np.isfinite(tensor.astype(np.float32, copy=False))
+    if not finite.all():
         index = int(finite.argmin())
         return f"number {index + 1} is {'NaN' if np.isnan(tensor.flat[index]) else 'infinite'}"
     if name.endswith(".running_var") and tensor.min() <= -BATCH_NORM_EPSILON:

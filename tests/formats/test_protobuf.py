@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lcnet import LcnetError
+from lcnet import LcnetError, LeelaModel
 from lcnet.formats.protobuf.layers import decode, encode
 from lcnet.formats.protobuf.schema import CLASSES
 from lcnet.formats.registry import read_net, write_net
@@ -174,6 +174,55 @@ def test_a_head_with_a_name_of_its_own_is_kept(tmp_path):
     assert_same_net(round_trip(net, tmp_path / "net.pb"), net)
 
 
+def wire_field(number, content):
+    """A length-delimited field of under 16 kB, as protobuf writes it."""
+    return (
+        b"".join(bytes([n] if n < 128 else [n & 127 | 128, n >> 7]) for n in (number << 3 | 2, len(content))) + content
+    )
+
+
+def stub_head():
+    """What BT3's and BT4's trainers write for a head that they do not train: a query of two outputs."""
+    head = CLASSES["PolicyHead"]()
+    encode(np.arange(64, dtype=np.float32), "linear16", head.ip2_pol_w)
+    encode(np.float32([0, 1]), "linear16", head.ip2_pol_b)
+    return head.SerializeToString()
+
+
+SPARE_HEADS = {
+    "stub": lambda weights: (weights.policy_heads, wire_field(6, stub_head())),
+    "stub in the map's field": lambda weights: (weights.policy_heads, wire_field(7, stub_head())),
+    "whole head in the map's field": lambda weights: (
+        weights.policy_heads,
+        wire_field(7, weights.policy_heads.vanilla.SerializeToString()),
+    ),
+    "unknown layer": lambda weights: (weights.policy_heads, wire_field(6, wire_field(20, b"\x1a\x02ab"))),
+    "future head": lambda weights: (weights, wire_field(46, wire_field(1, b"\x1a\x02ab"))),
+}
+
+
+@pytest.mark.parametrize("kind", SPARE_HEADS)
+def test_a_head_that_cannot_run_refuses_no_net_and_survives_conversion(edited, net_file, tmp_path, kind):
+    added = []
+
+    def change(message):
+        place, content = SPARE_HEADS[kind](message.weights)
+        place.MergeFromString(content)
+        added.append(content)
+
+    net = read_net(edited("transformer-multihead", change))
+    assert_same_net(net, read_net(net_file("transformer-multihead")))
+    write_net(LeelaModel.from_net(round_trip(net, tmp_path / "net.h5")).to_net(), tmp_path / "back.pb")
+    assert added[0] in (tmp_path / "back.pb").read_bytes()
+
+
+def test_a_scalar_head_may_stand_beside_wdl_ones(tmp_path):
+    architecture = ARCHITECTURES["transformer-dense"]
+    heads = architecture.value, replace(architecture.value, wdl=False, name="st")
+    net = random_net(replace(architecture, value_heads=heads))
+    assert_same_net(round_trip(net.choose_heads(value="st"), tmp_path / "net.pb"), net)
+
+
 def test_batch_norm_on_the_last_policy_convolution_is_folded(edited, net_file):
     def change(message):
         encode(np.full(80, 1, np.float32), "float32", message.weights.policy.bn_means)
@@ -257,8 +306,11 @@ def test_lc0_loads_a_folded_net_with_a_zero_layer_and_a_lone_bias(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["maia-1500", "tinygyal-8", "classical", "se-policy-encoder", "transformer-smolgen", "transformer-multihead"],
+    [
+        *("maia-1500", "tinygyal-8", "classical", "se-policy-encoder", "transformer-smolgen", "transformer-multihead"),
+        *("transformer-policy-encoder", "bt3-heads", "bt4-heads"),
+    ],
 )
 def test_lc0_answers_alike_after_a_round_trip_of_anothers_file(tmp_path, shared_net, name):
-    write_net(read_net(shared_net(name)), tmp_path / "net.pb")
+    write_net(round_trip(read_net(shared_net(name)), tmp_path / "net.h5"), tmp_path / "net.pb")
     assert_lc0_agrees(tmp_path / "net.pb", shared_net(name), 1e-5)

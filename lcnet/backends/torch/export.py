@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from lcnet.backends.torch.model import LeelaModel
 from lcnet.errors import needs_extra
 from lcnet.net.architecture import MOVES, PLANES
-from lcnet.net.net import Net
+from lcnet.net.net import SPARE_HEADS, Net
 
 with needs_extra("onnx", "ONNX export"):
     import onnx
@@ -53,6 +53,7 @@ def write_onnx(net: Net, stream: BinaryIO) -> None:
     for output in model.graph.output:  # Tracing loses some of these.
         output.type.tensor_type.shape.dim[1].dim_value = widths[output.name]
     notes = {"input_format": net.architecture.input_format, **net.metadata}
+    notes.pop(SPARE_HEADS, None)
     onnx.helper.set_model_props(
         model, {key: note if isinstance(note, str) else json.dumps(note) for key, note in notes.items()}
     )

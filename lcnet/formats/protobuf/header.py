@@ -76,7 +76,8 @@ def write_header(architecture: Architecture, message: Any) -> None:
     message.format.weights_encoding = 1
     form.input = architecture.input_format
     form.policy = _number(architecture.policy.kind, _POLICIES)
-    form.value = form.output = _number(architecture.value.wdl, _HAS_WDL)
+    winner = next((head for head in architecture.value_heads if head.name == "winner"), architecture.value)
+    form.value = form.output = _number(winner.wdl, _HAS_WDL)
     form.moves_left = _number(architecture.moves_left is not None, _HAS_MOVES_LEFT)
     form.default_activation = _number(architecture.activation, _DEFAULT_ACTIVATIONS)
     if isinstance(body, Tower):

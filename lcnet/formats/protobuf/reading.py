@@ -1,9 +1,10 @@
 """From a protobuf file to a `Net`."""
 
+import base64
 import io
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -11,14 +12,16 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from lcnet.errors import LcnetError, located
 from lcnet.formats.protobuf.header import read_header
+from lcnet.formats.protobuf.heads import detach_other_heads
 from lcnet.formats.protobuf.layers import STEPS, decode
 from lcnet.formats.protobuf.schema import CLASSES, MESSAGES, Field, join
 from lcnet.formats.protobuf.wire import check_field_count
-from lcnet.net.architecture import Tower
-from lcnet.net.inference import infer_architecture
-from lcnet.net.net import Net, Tensors
+from lcnet.net.architecture import Architecture, Tower
+from lcnet.net.inference import Header, infer_architecture
+from lcnet.net.net import SPARE_HEADS, Net, Tensors, shaped_tensors
 from lcnet.net.padding import narrowed
-from lcnet.net.validation import MAX_LAYERS, is_word
+from lcnet.net.shapes import tensor_shapes
+from lcnet.net.validation import MAX_LAYERS, check_architecture, is_word
 
 
 def read(content: io.BytesIO) -> Net:
@@ -29,13 +32,25 @@ def read(content: io.BytesIO) -> Net:
     except DecodeError:
         raise LcnetError("the file is incomplete or damaged: its protobuf data cannot be parsed") from None
     header = read_header(message)
+    other_heads = detach_other_heads(message.weights)
     found = _Collector(message.weights)
     if found.tensors.pop("smolgen.bias", np.zeros(0)).any():
         raise LcnetError("weights.smolgen_b is not zero, and a bias on smolgen's shared layer is not supported")
-    lengths = {name: tensor.size for name, tensor in found.tensors.items()}
-    architecture = infer_architecture(replace(header, head_counts=found.head_counts), lengths)
-    net = Net.checked(architecture, found.tensors, _read_metadata(message), found.places)
+    spare = b""
+    for weights in other_heads:
+        try:
+            found.adopt(_Collector(weights), header)
+        except LcnetError:
+            spare += weights.SerializeToString()
+    metadata = _read_metadata(message) | ({SPARE_HEADS: base64.b64encode(spare).decode()} if spare else {})
+    net = Net.checked(_infer(header, found), found.tensors, metadata, found.places)
     return _without_padding(net, message.lcnet_inner_channels)
+
+
+def _infer(header: Header, *parts: "_Collector") -> Architecture:
+    lengths = {name: tensor.size for part in parts for name, tensor in part.tensors.items()}
+    head_counts = {name: count for part in parts for name, count in part.head_counts.items()}
+    return infer_architecture(replace(header, head_counts=head_counts), lengths)
 
 
 def _without_padding(net: Net, widths: Sequence[int]) -> Net:
@@ -75,6 +90,18 @@ class _Collector:
         self.head_counts: dict[str, int] = {}
         self.has_policy_heads = weights.HasField("policy_heads")
         self.visit(weights, "", "weights")
+
+    def adopt(self, head: Self, header: Header) -> None:
+        """Take in the tensors of one more head. Raises, and changes nothing, if that head could not be run."""
+        prefixes = tuple({".".join(name.split(".")[:2]) + "." for name in head.tensors})  # Such as "value.q."
+        if len(prefixes) != 1 or any(name.startswith(prefixes) for name in self.tensors):
+            raise LcnetError("this is no new head")
+        check_architecture(architecture := _infer(header, self, head))
+        shapes = {name: shape for name, shape in tensor_shapes(architecture).items() if name.startswith(prefixes)}
+        shaped_tensors(shapes, head.tensors, head.places)
+        self.tensors |= head.tensors
+        self.places |= head.places
+        self.head_counts |= head.head_counts
 
     def visit(self, message: Any, prefix: str, place: str) -> None:
         for unknown in UnknownFieldSet(message):  # type: ignore[attr-defined]

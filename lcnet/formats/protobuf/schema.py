@@ -172,6 +172,7 @@ MESSAGES = {
         *_summary("moves_left.", "moves_left", "mov", 12, 31, 13),
         Field(44, "value_heads", "ValueHeads", ""),
         Field(45, "policy_heads", "PolicyHeads", ""),
+        Field(46, "future_head", "bytes"),  # Only Leela's trainers know this one.
     ],
 }
 

@@ -1,17 +1,19 @@
 """From a `Net` to a protobuf file that lc0 loads."""
 
+import base64
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from lcnet.errors import LcnetError, check_choice, located
 from lcnet.formats.protobuf.header import write_header
 from lcnet.formats.protobuf.layers import ENCODINGS, decode, encode
 from lcnet.formats.protobuf.schema import CLASSES, MAGIC, MESSAGES, Field, join
 from lcnet.net.architecture import BATCH_NORM_EPSILON, Architecture, Tower, Transformer
-from lcnet.net.net import Floats, Net, Tensors
+from lcnet.net.net import SPARE_HEADS, Floats, Net, Tensors
 from lcnet.net.padding import padded
 
 _FIRST_LC0_WITH_ENCODINGS = 33  # Older versions take every layer for LINEAR16.
@@ -27,7 +29,7 @@ def write(net: Net, stream: BinaryIO, encoding: str = "linear16") -> None:
         message.lcnet_inner_channels.extend(block.channels for block in body.blocks)
     net = _with_level_channels(padded(net)) if encoding == "linear16" else padded(net)
     filler = _Filler(_with_rounded_variances(net, encoding), _count_heads(net.architecture), encoding)
-    if _needs_head_lists(net.architecture):
+    if _needs_head_lists(net.architecture) or SPARE_HEADS in net.metadata:
         filler.fill(message.weights.policy_heads, "")
         filler.fill(message.weights.value_heads, "")
     filler.fill(message.weights, "")
@@ -38,8 +40,8 @@ def write(net: Net, stream: BinaryIO, encoding: str = "linear16") -> None:
         message.min_version.minor = _FIRST_LC0_WITH_ENCODINGS
     try:
         _write_metadata(net.metadata, message)
-    except (AttributeError, TypeError, ValueError) as error:
-        raise LcnetError(f"protobuf cannot express this net's licence or training notes: {error}") from None
+    except (AttributeError, DecodeError, TypeError, ValueError) as error:
+        raise LcnetError(f"protobuf cannot express this net's metadata: {error}") from None
     stream.write(message.SerializeToString())
 
 
@@ -104,6 +106,8 @@ def _needs_head_lists(architecture: Architecture) -> bool:
 
 
 def _write_metadata(metadata: Mapping[str, Any], message: Any) -> None:
+    if SPARE_HEADS in metadata:
+        message.weights.MergeFromString(base64.b64decode(metadata[SPARE_HEADS]))
     if "license" in metadata:
         message.license = metadata["license"].encode()
     if "origin" in metadata:
