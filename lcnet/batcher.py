@@ -1,39 +1,45 @@
 """Calls that arrive together, from several threads, share a batch.
 
-There is no thread of its own and no timer. A caller that finds the net idle runs at once, and takes along all who are
-waiting. Those who arrive meanwhile wait for that batch to end, and then one of them runs the next.
+There is no thread of its own and no timer. The first caller in the queue is the leader: it runs its own question at
+once, together with all that wait behind it. Those who arrive meanwhile queue up, and the first of them leads next.
 """
 
-import os
 import threading
-import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from itertools import islice
+from typing import Generic, TypeVar
 
 from lcnet.errors import LcnetError
+from lcnet.forking import watch_for_forks
 
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
+
+# Of a batch's callers so many are woken, and each wakes the next. All at once would queue for the GIL ahead of the
+# next leader, and leave the net idle.
+_WOKEN_AT_ONCE = 2
 
 
 class _Call(Generic[Question, Answer]):
     def __init__(self, question: Question) -> None:
         self.question = question
         self.answer: Answer | None = None
-        self.alarm = threading.Lock()  # Released when the call's batch has ended, or when it is to run the next.
+        self.alarm = threading.Lock()  # Released when the call's batch has ended, or when it is to lead.
         self.alarm.acquire()
 
 
 class Batcher(Generic[Question, Answer]):
     def __init__(self, largest: int) -> None:
         self._largest = largest
-        self._start_empty()
-        _BATCHERS.add(self)
+        self.restart_in_child()
+        watch_for_forks(self)
 
-    def _start_empty(self) -> None:
+    def restart_in_child(self) -> None:
         self._lock = threading.Lock()
-        self._queue: list[_Call[Question, Answer]] = []  # The first call's thread runs the batch at the front.
+        self._queue: deque[_Call[Question, Answer]] = deque()  # A batch stays at the front until it ends.
+        self._sleeping: deque[_Call[Question, Answer]] = deque()  # Their batch has ended.
 
     def ask(self, question: Question, answer_all: Callable[[list[Question]], Sequence[Answer]]) -> Answer:
         """The answer to one question. `answer_all` answers a batch, and is the same for all callers."""
@@ -42,9 +48,10 @@ class Batcher(Generic[Question, Answer]):
         try:
             if not self._join(call):
                 call.alarm.acquire()
-            if call.answer is None and (batch := self._batch_led_by(call)):
-                if len(batch) == 1:
-                    return answer_all([question])[0]
+            batch = self._batch_led_by(call)
+            if len(batch) == 1:
+                return answer_all([question])[0]
+            if batch:
                 with suppress(LcnetError):
                     answers = answer_all([member.question for member in batch])
                     for member, answer in zip(batch, answers, strict=True):
@@ -55,35 +62,38 @@ class Batcher(Generic[Question, Answer]):
         return answer_all([question])[0] if call.answer is None else call.answer
 
     def _join(self, call: _Call[Question, Answer]) -> bool:
-        """Returns whether the call is the first in the queue."""
+        """Returns whether the call leads."""
         with self._lock:
             self._queue.append(call)
-            return len(self._queue) == 1
+            return self._leads(call)
+
+    def _leads(self, call: _Call[Question, Answer]) -> bool:
+        return bool(self._queue) and self._queue[0] is call
 
     def _batch_led_by(self, call: _Call[Question, Answer]) -> list[_Call[Question, Answer]]:
         with self._lock:
-            return self._queue[: self._largest] if self._queue[:1] == [call] else []
+            return list(islice(self._queue, self._largest)) if self._leads(call) else []
 
     def _leave(self, call: _Call[Question, Answer], batch: list[_Call[Question, Answer]]) -> None:
-        """A leader ends its batch and wakes the next leader. Any other call is still queued only after a Ctrl-C."""
         with self._lock:
-            if self._queue[:1] == [call]:
-                ended = set(batch)
-                self._queue = [waiting for waiting in self._queue[1:] if waiting not in ended]
-                for woken in self._queue[:1] + batch[1:]:
-                    woken.alarm.release()
-            elif call.answer is None and call in self._queue:
-                self._queue.remove(call)
+            if self._leads(call):
+                self._end(batch)
+                return
+            if batch:  # Ctrl-C has cut its wait short.
+                for calls in (self._queue, self._sleeping):
+                    if call in calls:
+                        calls.remove(call)
+            self._wake(1)
 
+    def _end(self, batch: list[_Call[Question, Answer]]) -> None:
+        self._queue.popleft()
+        for member in batch[1:]:
+            if self._leads(member):  # Otherwise it has left after a Ctrl-C.
+                self._sleeping.append(self._queue.popleft())
+        if self._queue:
+            self._queue[0].alarm.release()
+        self._wake(_WOKEN_AT_ONCE)
 
-_BATCHERS: weakref.WeakSet[Batcher[Any, Any]] = weakref.WeakSet()
-
-
-def _forget_callers() -> None:
-    """A forked child has none of its parent's threads, so it must not wait for one to end its batch."""
-    for batcher in _BATCHERS:
-        batcher._start_empty()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_callers)
+    def _wake(self, count: int) -> None:
+        for _ in range(min(count, len(self._sleeping))):
+            self._sleeping.popleft().alarm.release()

@@ -19,15 +19,8 @@ SHARED_NETS = [
     *("maia-1100", "maia-1500", "maia-1900", "maia-2200", "goodgyal-5", "tinygyal-8"),
     *("text", "classical", "se-scalar", "se-mlh", "se-odd-width", "se-mish-attention", "se-policy-encoder"),
     *("input-2", "input-3", "input-4", "input-5", "input-132", "input-133"),
-    *(
-        "transformer",
-        "transformer-smolgen",
-        "transformer-multihead",
-        "transformer-policy-encoder",
-        "bt3-heads",
-        "bt4-heads",
-        *LARGE_NETS,
-    ),
+    *("transformer", "transformer-smolgen", "transformer-multihead", "transformer-policy-encoder"),
+    *("bt3-heads", "bt4-heads", *LARGE_NETS),
 ]
 
 # The largest error allowed at the 99th percentile of the positions, and at worst.

@@ -176,9 +176,8 @@ def test_a_head_with_a_name_of_its_own_is_kept(tmp_path):
 
 def wire_field(number, content):
     """A length-delimited field of under 16 kB, as protobuf writes it."""
-    return (
-        b"".join(bytes([n] if n < 128 else [n & 127 | 128, n >> 7]) for n in (number << 3 | 2, len(content))) + content
-    )
+    varints = (bytes([n] if n < 128 else [n & 127 | 128, n >> 7]) for n in (number << 3 | 2, len(content)))
+    return b"".join([*varints, content])
 
 
 def stub_head():
