@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -69,6 +69,24 @@ def open_net(source: StrPath | None) -> Net:
         sha256 = hashlib.sha256(content.getvalue()).hexdigest() if is_small and not name else None
         net = kind.module.read(content)
     return replace(net, metadata=_Metadata(net.metadata, name, sha256))
+
+
+def rereader(source: StrPath | None) -> Callable[[], Net]:
+    """A call that reads a net again later, and raises if its file has changed by then."""
+    path = locate(source or "starter")[0].absolute()
+
+    def state() -> tuple[int, int]:
+        with located(path):
+            return path.stat().st_size, path.stat().st_mtime_ns
+
+    before = state()
+
+    def read() -> Net:
+        if state() != before or not path.is_file():
+            raise LcnetError(f"{path}: the file has changed since the net was loaded; load it again")
+        return open_net(path)
+
+    return read
 
 
 def imitates_people(metadata: Mapping[str, Any]) -> bool:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 import logging
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +14,9 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import config, njit
 from numba.core import serialize
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from platformdirs import user_cache_path
 
 from lcnet.errors import LcnetError
 from lcnet.files import write_atomically
@@ -23,15 +26,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Compiled code allocates nothing, so it runs without Numba's reference counts, which cost more than most calls.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parent
+_SEAL_BYTES = 32
+_DISPATCHERS: list[Any] = []
 
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and its code is cached on disk."""
     dispatcher = njit(nogil=True, **_OPTIONS)(function)
-    try:
-        dispatcher._cache = _Cache(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache folder can be written.
-        dispatcher._cache = _NoCache()
+    dispatcher._cache = _Cache(function)
+    _DISPATCHERS.append(dispatcher)
     return cast(Function, dispatcher)
 
 
@@ -40,65 +43,99 @@ def helper(function: Function) -> Function:
     return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def is_cached(function: Any) -> bool:
+    """Whether a `compiled` function can start without compiling."""
+    return function._cache.folder_with_code(function.targetctx) is not None
+
+
+def can_be_cached(function: Any) -> bool:
+    return function._cache.writable_folder() is not None
+
+
+def cache_folders() -> list[Path]:
+    """Where the code of each function that has run lies. Raises if some could not be kept."""
+    folders = [used._cache.folder_with_code(used.targetctx) for used in _DISPATCHERS if used.signatures]
+    if None in folders:
+        raise LcnetError("cannot keep the compiled code; set NUMBA_CACHE_DIR to a writable folder with room")
+    return folders
+
+
 @functools.cache
 def _announce(message: str) -> None:
-    logging.getLogger("lcnet").warning(message)
+    logging.getLogger("lcnet").warning("lcnet: compiling for this CPU, which takes some seconds; %s", message)
 
 
 @functools.cache
 def _digest(folder: Path) -> bytes:
-    """A hash of all the source that a function of this folder can have inlined."""
-    sources = sorted({Path(__file__), *folder.glob("*.py"), *(_PACKAGE / "board").glob("*.py")})
+    """A hash of all the source whose functions and constants a function of this folder can have compiled in."""
+    folders = {folder, _PACKAGE / "board", _PACKAGE / "net"}
+    sources = sorted({Path(__file__), *(path for folder in folders for path in folder.glob("*.py"))})
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).digest()
 
 
-class _Store:
-    """A file for each entry, sealed with a hash of the code and of all that it was compiled from.
+def _short_hash(key: object) -> str:
+    return hashlib.sha256(repr(key).encode()).hexdigest()[:12]
 
-    Numba's own store notices changes to a function's own file only, runs damaged machine code, and writes its index
-    before its data, so that a start which is interrupted or overtaken can leave old code under a new name.
+
+class _Cache(NullCache):  # type: ignore[misc]
+    """A file for each CPU and signature, sealed with a hash of the code and of all that it was compiled from.
+
+    Numba's own cache notices changes to a function's own file only, runs damaged machine code, and passes over a
+    folder that it can read but not write.
     """
 
-    def __init__(self, folder: str, function: Callable[..., Any]) -> None:
-        self._stem = Path(folder, f"{function.__module__}.{function.__name__}")
-        self._source = _digest(Path(inspect.getfile(function)).parent)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__name__}"
+        source = Path(inspect.getfile(function)).parent
+        self._source = _digest(source)
+        apart = Path("lcnet", self._source.hex()[:12])  # Several versions of lcnet may share a folder.
+        if config.CACHE_DIR:
+            self._folders = [config.CACHE_DIR / apart]
+        else:
+            self._folders = [source / "__pycache__", user_cache_path("numba", appauthor=False) / apart]
 
-    def _path(self, key: Any) -> Path:
-        variant = repr((key, sys.version, numba.__version__, bool(config.BOUNDSCHECK), config.OPT))
-        return Path(f"{self._stem}.{hashlib.sha256(variant.encode()).hexdigest()[:16]}.nbc")
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        name = f"{self._stem(context)}.{_short_hash(signature)}.nbc"
+        for folder in self._folders:
+            if code := self._read(folder / name):
+                return CompileResult._rebuild(context, *serialize.loads(code))
+        if self.writable_folder():
+            _announce("`lcnet compile` does that once for all commands")
+        else:
+            _announce("set NUMBA_CACHE_DIR to a writable folder to keep the result")
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if folder := self.writable_folder():
+            code = serialize.dumps(result._reduce())
+            path = folder / f"{self._stem(result.target_context)}.{_short_hash(signature)}.nbc"
+            # A full disk costs only the next start its time.
+            with suppress(LcnetError), write_atomically(path) as file:
+                file.write(self._seal(code) + code)
+
+    def folder_with_code(self, context: Any) -> Path | None:
+        paths = (path for folder in self._folders for path in folder.glob(f"{self._stem(context)}.*.nbc"))
+        return next((path.parent for path in paths if self._read(path)), None)
+
+    def writable_folder(self) -> Path | None:
+        for folder in self._folders:
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                if os.access(folder, os.W_OK):
+                    return folder
+        return None
+
+    def _stem(self, context: Any) -> str:
+        target = context.codegen().magic_tuple(), sys.version, numba.__version__, bool(config.BOUNDSCHECK), config.OPT
+        return f"{self._name}.{_short_hash(target)}"
 
     def _seal(self, code: bytes) -> bytes:
         return hashlib.sha256(self._source + code).digest()
 
-    def load(self, key: Any) -> Any:
+    def _read(self, path: Path) -> bytes | None:
         with suppress(OSError):
-            seal, code = (content := self._path(key).read_bytes())[:32], content[32:]
+            content = path.read_bytes()
+            seal, code = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
             if seal == self._seal(code):
-                return serialize.loads(code)
+                return code
         return None
-
-    def save(self, key: Any, entry: Any) -> None:
-        code = serialize.dumps(entry)
-        with write_atomically(self._path(key)) as file:
-            file.write(self._seal(code) + code)
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _Store(self.cache_path, function)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # The base class first imports all of Numba's library, which cached code does not need.
-        if (code := self._load_overload(signature, context)) is None:
-            _announce("lcnet: compiling for this CPU; this takes some seconds, the first time only")
-        return code
-
-    def save_overload(self, signature: Any, code: Any) -> None:
-        with suppress(OSError, LcnetError):  # A full disk costs only the next start its time.
-            super().save_overload(signature, code)
-
-
-class _NoCache(NullCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> None:
-        _announce("lcnet: compiling for this CPU; set NUMBA_CACHE_DIR to a writable folder to keep the result")

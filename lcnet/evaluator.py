@@ -1,10 +1,11 @@
 """Boards to evaluations."""
 
 import math
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
@@ -21,12 +22,16 @@ from lcnet.board.planes import HISTORY_FILLS, encode_planes, pack_planes
 from lcnet.board.policy import is_finite, list_moves, rank_moves
 from lcnet.board.records import read_boards, to_chess_move
 from lcnet.board.rules import Moves
-from lcnet.catalogue import open_net
+from lcnet.catalogue import open_net, rereader
 from lcnet.errors import LcnetError, check_choice
 from lcnet.files import StrPath
+from lcnet.forking import watch_for_forks
 from lcnet.net.architecture import MOVES, PLANES
 from lcnet.net.net import Floats, Net
 from lcnet.pipeline import executor_for, map_ahead
+
+_KEPT_UNPICKLED = 4
+_MANY_POSITIONS = 64
 
 Records = tuple[Integers, Integers]  # Positions, and the rows to evaluate.
 Part = TypeVar("Part")
@@ -75,7 +80,16 @@ class Scores(NamedTuple):
 class Evaluator:
     """A net that is ready to run; `load` makes one. Its methods are safe to call from several threads."""
 
-    def __init__(self, net: Net, backend: str, settings: Settings, history_fill: str, temperature: float) -> None:
+    def __init__(
+        self,
+        net: Net,
+        backend: str,
+        settings: Settings,
+        history_fill: str,
+        temperature: float,
+        read_again: Callable[[], Net] | None = None,
+    ) -> None:
+        """With `read_again`, the evaluator need not keep the net's tensors in case it is pickled."""
         self.architecture = net.architecture
         self.metadata = net.metadata
         self.backend = backend
@@ -88,6 +102,16 @@ class Evaluator:
         self.batches_out = self._backend.batches_out
         self._executor = executor_for(self.batches_out)
         self._batcher: Batcher[Records, Evaluation] = Batcher(self.largest_batch)
+        self._identity = secrets.token_hex()
+        self._read_again: Callable[[], Net] = cache(read_again) if read_again else lambda: net
+        watch_for_forks(self)
+
+    def restart_in_child(self) -> None:
+        self._executor = executor_for(self.batches_out)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        net = replace(self._read_again(), architecture=self.architecture, metadata=dict(self.metadata))
+        return _unpickle, (self._identity, net, self.backend, self.settings, self.history_fill, self.temperature)
 
     def evaluate(self, board: chess.Board) -> Evaluation:
         """Evaluate a board, with its move stack as the history. Calls that arrive together share a batch."""
@@ -111,9 +135,15 @@ class Evaluator:
         """
         return self._executor.submit(self._score_in_turn, positions, rows)
 
-    def prepare(self) -> None:
-        """Do now what would delay the first batch of each size, so that calls with a deadline need not."""
+    def prepare_device(self) -> None:
+        """Do now what the device needs before its first batch of each size."""
         self._backend.prepare()
+
+    def prepare(self) -> None:
+        """Do now what would delay the first calls: compile, pack the weights, and record a GPU's graphs."""
+        self.prepare_device()
+        for size in (1, min(self.best_batch, _MANY_POSITIONS)):  # A CPU packs its weights anew for many positions.
+            self.evaluate_many([chess.Board()] * size)
 
     def encode(self, boards: Iterable[chess.Board]) -> Floats:
         """The net's input: float32 [n, 112, 8, 8]."""
@@ -226,8 +256,26 @@ def load(
     if not (isinstance(temperature, Real) and 0 < temperature < math.inf):
         raise LcnetError(f"temperature must be a number above 0; found {temperature!r}")
     settings = Settings(device, bool(half), threads and int(threads), tensorflow_python)
-    net = Net.checked(path.architecture, path.tensors, path.metadata) if isinstance(path, Net) else open_net(path)
-    return Evaluator(net.choose_heads(policy_head, value_head), backend, settings, history_fill, float(temperature))
+    read_again = None
+    if isinstance(path, Net):
+        net = path.rechecked()
+    else:
+        net, read_again = open_net(path), rereader(path)
+    net = net.choose_heads(policy_head, value_head)
+    return Evaluator(net, backend, settings, history_fill, float(temperature), read_again)
+
+
+_UNPICKLED: dict[tuple[str, str, float], Evaluator] = {}
+
+
+def _unpickle(identity: str, net: Net, backend: str, settings: Settings, fill: str, temperature: float) -> Evaluator:
+    """A process pool sends the evaluator with each task, so the last few are kept ready."""
+    key = identity, fill, temperature
+    evaluator = _UNPICKLED.pop(key, None) or Evaluator(net, backend, settings, fill, temperature)
+    _UNPICKLED[key] = evaluator
+    if len(_UNPICKLED) > _KEPT_UNPICKLED:
+        del _UNPICKLED[next(iter(_UNPICKLED))]
+    return evaluator
 
 
 def _iterate(boards: Iterable[chess.Board]) -> Iterator[chess.Board]:

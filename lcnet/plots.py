@@ -12,10 +12,9 @@ import chess.pgn
 import numpy as np
 
 from lcnet.board.bitboards import Integers
-from lcnet.board.planes import VIEWS, choose_view
+from lcnet.board.planes import viewed_squares
 from lcnet.board.records import read_boards
 from lcnet.catalogue import open_net
-from lcnet.compiled import compiled
 from lcnet.errors import LcnetError, check_choice, needs_extra
 from lcnet.evaluator import Evaluation, Evaluator
 from lcnet.files import StrPath, write_atomically
@@ -231,15 +230,10 @@ def _choose(wanted: Sequence[int] | None, default: Any, count: int, noun: str) -
     return chosen
 
 
-@compiled
-def _choose_view(position: Integers, input_format: int) -> int:
-    return choose_view(position, input_format)
-
-
 def _net_squares(net: Evaluator, board: chess.Board) -> Integers:
     """Where the net sees each square of the board."""
     positions, rows = read_boards([board])
-    return VIEWS[_choose_view(positions[rows[0]], net.architecture.input_format)]
+    return viewed_squares(positions[rows[0]], net.architecture.input_format)
 
 
 def _draw_maps(board: chess.Board, panels: dict[str, Floats], title: str, marked: int | None = None) -> Picture:

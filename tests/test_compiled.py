@@ -1,11 +1,17 @@
 """Compiled code is kept between runs, wherever it can be, and never trusted when it is stale or damaged."""
 
 import os
+import platform
+import re
 import subprocess
 import sys
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
+
+import lcnet
+from tests.training.data import habitual_games
 
 NOTICE = "compiling for this CPU"
 
@@ -22,10 +28,10 @@ def package(tmp_path):
     return folder
 
 
-def start(package):
+def start(package, prelude="pass"):
     home = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(package.parent / "home"))
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | home
-    command = [sys.executable, "-B", "-c", "import outer; print(outer.get())"]
+    command = [sys.executable, "-B", "-c", f"{prelude}; import outer; print(outer.get())"]
     return subprocess.Popen(command, cwd=package, env=environment, text=True, stdout=PIPE, stderr=PIPE)
 
 
@@ -52,6 +58,54 @@ def test_a_change_to_an_inlined_file_is_noticed(package):
 def test_a_read_only_package_uses_the_users_cache(package):
     (package / "__pycache__").touch()  # A file in the folder's place stops even root from writing there.
     assert [finish(start(package)) for _ in range(2)] == [(1, True), (1, False)]
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(package):
+    finish(start(package))
+    refusing = "import os, tempfile; os.access = lambda *_: False; tempfile.TemporaryFile = lambda **_: open('/', 'w')"
+    assert finish(start(package, refusing)) == (1, False)
+
+
+def test_constants_of_the_architecture_count_as_source(monkeypatch):
+    from lcnet import compiled
+
+    folder, read_bytes = Path(compiled.__file__).parent / "backends" / "numba", Path.read_bytes
+    before = compiled._digest.__wrapped__(folder)
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read_bytes(path) + b"#" * (path.name == "architecture.py"))
+    assert compiled._digest.__wrapped__(folder) != before
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 CPU")
+def test_the_kernels_keep_to_the_vectors_that_numba_compiles_for():
+    script = "from lcnet.backends.numba import host; print(host.LANES, host.HAS_PAIR_PRODUCTS)"
+    unset = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_CPU")}
+    for setting in {"NUMBA_ENABLE_AVX": "0"}, {"NUMBA_CPU_NAME": "nocona"}:
+        assert subprocess.check_output([sys.executable, "-c", script], env=unset | setting).split() == [b"4", b"False"]
+
+
+def test_after_lcnet_compile_no_command_compiles(tmp_path, net_file):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    subprocess.run([sys.executable, "-m", "lcnet", "compile"], env=environment, check=True, capture_output=True)
+    filled = sorted((tmp_path / "cache").rglob("*.nbc"))
+    sources = "".join(path.read_text(encoding="utf-8") for path in Path(lcnet.__file__).parent.rglob("*.py"))
+    assert {path.name.split(".")[-4] for path in filled} == set(re.findall(r"@compiled\ndef (\w+)", sources))
+
+    (tmp_path / "games.pgn").write_text("".join(habitual_games(12)))
+    (tmp_path / "puzzles.csv").write_text("PuzzleId,FEN,Moves\n1,6k1/5ppp/8/8/8/8/8/R5K1 b - - 0 1,g8h8 a1a8\n")
+    (tmp_path / "suite.epd").write_text("6k1/5ppp/8/8/8/8/8/R5K1 w - - bm Ra8#;\n")
+    commands = [
+        f"eval --net {net_file('text')} --moves e4",
+        f"eval --net {net_file('transformer-dense')} --half games.pgn --tags White -o rows.csv",
+        f"eval --net {net_file('input-5')} suite.epd --format jsonl",
+        "accuracy games.pgn puzzles.csv suite.epd",
+        "bench --nodes 50",
+        "train games.pgn --steps 1 --batch-size 8 -o tuned.h5",
+        f"prune {net_file('se')} small.pb --samples 256 --steps 1",
+        f"parity {net_file('se')} --backends torch,numba",
+    ]
+    script = "import sys, lcnet.cli.main as m\nfor line in sys.argv[1:]: m.app(line.split(), standalone_mode=False)"
+    subprocess.run([sys.executable, "-c", script, *commands], env=environment, cwd=tmp_path, check=True, stdout=PIPE)
+    assert sorted((tmp_path / "cache").rglob("*.nbc")) == filled
 
 
 def test_it_runs_with_nowhere_to_write(package):

@@ -31,6 +31,8 @@ SKIPPED = {
     r"--ray (?!local)": "needs a cluster",
     r"tools/train_starter\.py": "needs downloaded games and Stockfish",
     r"tools[./]benchmark": "needs downloaded nets, or a GPU",
+    r"examples/serve\.py": "never ends; tests/test_serving.py runs it",
+    r"tools\.gpu": "is a suite of its own",
     r"\bpytest ": "is this suite itself",
 }
 # Options that are added, to cut a long run short.

@@ -1,5 +1,13 @@
+import json
+import multiprocessing
+import os
 import pickle
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import chess
 import numpy as np
@@ -11,7 +19,7 @@ from lcnet import LcnetError
 from lcnet.backends.protocol import Backend, Settings, tap_names
 from lcnet.board.records import read_boards
 from lcnet.evaluator import Evaluator
-from lcnet.formats.registry import read_net
+from lcnet.formats.registry import read_net, write_net
 from tests.board.games import random_boards
 
 BATCHING = 1e-5  # How far a result may depend on the other positions of its batch.
@@ -83,6 +91,62 @@ def test_missing_heads_are_none(net_file):
 def test_results_can_be_sent_to_another_process(net):
     result = net.evaluate(chess.Board())
     assert pickle.loads(pickle.dumps(result)).policy == result.policy
+
+
+def test_a_result_has_a_json_form_with_the_fields_of_a_row(net, tmp_path):
+    fens = ["r1n3k1/1P5p/8/8/8/8/6P1/2K5 w - - 0 50", MATE]
+    for fen, row in zip(fens, next(lcnet.score(net, fens)).rows(), strict=True):
+        found = json.loads(json.dumps(net.evaluate(chess.Board(fen)).to_dict(), allow_nan=False))
+        assert list(found) == [name for name in row if name != "fen"]
+        assert found == {name: pytest.approx(row[name], abs=BATCHING) for name in found}
+
+
+@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
+def test_an_evaluator_can_be_sent_to_a_process_pool(net, boards, method):
+    expected = net.evaluate_many(boards[:4])
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        for result, other in zip(pool.map_async(net.evaluate, boards[:4], 1).get(120), expected, strict=True):
+            assert_alike(result, other)
+
+
+def test_a_pickle_holds_the_net_with_its_heads_and_settings(net_file, tmp_path):
+    path = Path(shutil.copy(net_file("transformer-multihead"), tmp_path))
+    net, late = (lcnet.load(path, value_head="q", policy_head="soft", temperature=2) for _ in range(2))
+    content = pickle.dumps(net)
+    path.write_bytes(net_file("se").read_bytes())
+    assert_alike(pickle.loads(content).evaluate(chess.Board()), net.evaluate(chess.Board()))
+    with pytest.raises(LcnetError, match="has changed since the net was loaded"):
+        pickle.dumps(late)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_torch_answers_in_a_forked_child_after_use():
+    script = """
+import os, signal, chess, lcnet
+def run(threads):
+    return lcnet.load("starter", backend="torch", threads=threads).evaluate_many([chess.Board()] * 64)
+run(2)
+if not (child := os.fork()):
+    signal.alarm(60)
+    os._exit(len(run(1) + run(None) + run(2)))
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 192
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"OMP_NUM_THREADS": "2"})
+
+
+def test_a_net_is_checked_like_a_file(net_file, tmp_path):
+    net, name = read_net(net_file("se")), "value.winner.dense2.bias"
+    net.tensors[name] = net.tensors[name] + np.array([1.0, 0.0, -1.0])  # Now float64.
+    assert_alike(*(lcnet.load(net, backend=backend).evaluate(chess.Board()) for backend in ("numba", "torch")))
+    for wrong, cause in (
+        (np.zeros(4), "expected 3 numbers"),
+        ([0, 0, 0], "NumPy array"),
+        (np.full(3, 1e300), "infinite"),
+    ):
+        net.tensors[name] = wrong
+        for use in lcnet.load, lcnet.LeelaModel.from_net, partial(write_net, path=tmp_path / "net.h5"):
+            with pytest.raises(LcnetError, match=cause):
+                use(net)
 
 
 def test_empty_batches(net):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lcnet.board.bitboards import RANK_1, Integers, leading_zeros
-from lcnet.board.records import check_records, clean_castling, find_fault, read_boards
+from lcnet.board.records import START_POSITION, check_records, clean_castling, find_fault, read_boards
 from lcnet.board.rules import (
     BLACK,
     CASTLING,
@@ -89,7 +89,8 @@ def to_plain_bytes(text: str) -> bytes:
 
 def play_moves(fen: str, words: Sequence[str] | Strings, chess960: bool = False) -> tuple[Integers, Moves]:
     """Play n moves in SAN or UCI from a FEN. Returns the n + 1 positions and the n moves."""
-    return _play_from(read_fen(fen, chess960)[0], words)
+    is_usual_start = fen == chess.STARTING_FEN and not chess960
+    return _play_from(START_POSITION if is_usual_start else read_fen(fen, chess960)[0], words)
 
 
 def read_move(position: Integers, word: str) -> int:

@@ -69,6 +69,16 @@ def encode_planes(positions: Integers, rows: Integers, input_format: int, histor
     return pack_planes(positions, rows, input_format, history_fill).unpacked()
 
 
+def viewed_squares(position: Integers, input_format: int) -> Integers:
+    """Where the net sees each square of a position."""
+    return VIEWS[_view_of(position, input_format)]
+
+
+@compiled
+def _view_of(position: Integers, input_format: int) -> int:
+    return choose_view(position, input_format)
+
+
 @compiled
 def _pack(positions: Integers, rows: Integers, input_format: int, fill: int, masks: Integers, values: Floats) -> None:
     for index in range(len(rows)):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lcnet.cli import accuracy, bench, convert, describe, evaluate, fetch, parity, plot, prune, train, uci
+from lcnet.cli import accuracy, bench, compiling, convert, describe, evaluate, fetch, parity, plot, prune, train, uci
 from lcnet.cli.interrupts import ending_on_signals
 from lcnet.errors import LcnetError
 
@@ -25,6 +25,7 @@ for name, module, summary in (
     ("train", train, "Fine-tune a net, or train a new one."),
     ("uci", uci, "Play chess over UCI, for a GUI or lichess-bot."),
     ("bench", bench, "Time the engine's search."),
+    ("compile", compiling, "Compile for this CPU now, so that no later command has to."),
 ):
     app.command(name, short_help=summary)(module.run)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lcnet import catalogue
 from lcnet.board.rules import NULL_MOVE
+from lcnet.engine.cold_start import compiling_beside
 from lcnet.engine.game import Game
 from lcnet.engine.limits import Request
 from lcnet.engine.nodes import LOST, WON
@@ -121,14 +122,15 @@ class Player:
 
     def _load(self) -> Runner:
         options = self._options
-        evaluator = load(
-            options.weights_file or None,
-            backend=None if options.backend == "auto" else options.backend,
-            device=options.device,
-            half=options.half,
-            threads=options.threads or None,
-        )
-        runner = Runner(evaluator)
+        with compiling_beside():
+            evaluator = load(
+                options.weights_file or None,
+                backend=None if options.backend == "auto" else options.backend,
+                device=options.device,
+                half=options.half,
+                threads=options.threads or None,
+            )
+            runner = Runner(evaluator)
         # A full collection of the compiler's objects takes longer than a fast move, so set them aside.
         gc.unfreeze()
         gc.collect()

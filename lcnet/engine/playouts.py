@@ -249,7 +249,7 @@ def gather(
             row = state.root_row
             if leaf.visits == 0:
                 for ply in range(depth):
-                    make_move(positions, row, path[ply], free_row + ply)
+                    make_move(positions, row, path[ply] + 0, free_row + ply)  # As int64, for which it is compiled.
                     row = free_row + ply
                 if leaf.edge_count == 0:
                     leaf.first_edge = state.edge_count

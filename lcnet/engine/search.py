@@ -5,6 +5,7 @@ import time
 import timeit
 from collections.abc import Collection, Iterator
 
+import chess
 import numpy as np
 
 from lcnet.backends.numba.host import usable_cores
@@ -20,7 +21,7 @@ from lcnet.evaluator import Evaluator
 _BATCHES_PER_SEARCH = 40  # At least: a leaf is chosen without the answers of its own batch, which weakens the choice.
 _LONGEST_BATCH = 0.2  # Seconds, since `stop` waits for it.
 _CHECKS_PER_SEARCH = 32  # Of whether the best move can still change.
-_WARM_UP_FEN = "r1bq1rk1/pp2bppp/2n1pn2/2pp4/2PP4/1PN1PN2/PB2BPPP/R2QK2R w KQ - 0 9"
+_WARM_UP_MOVES = "d4 d5 c4 e6 Nf3 Nf6 e3 Be7 Nc3 O-O b3 c5 Bb2 Nc6"
 
 
 class Runner:
@@ -49,13 +50,14 @@ class Runner:
 
     def _warm_up(self) -> None:
         """Compile all code and pack the weights, for small batches and large, so that no move has to."""
-        self.evaluator.prepare()
-        game, tree = Game.play(_WARM_UP_FEN, []), Tree(1)
+        self.evaluator.prepare_device()
+        game, tree = Game.play(chess.STARTING_FEN, _WARM_UP_MOVES.split()), Tree(1)
         tree.move_to(game, searches=True, reuses=False, spare_seconds=math.inf)
         self.grow(tree, 1)
         tree.compact()
         self.grow(tree, 1)
         self.latency = self._time(game, 1)
+        Game.play(game.board().fen(), [])  # The start position needed no reader of FENs.
         size, seconds = self.threads, 0.0
         while size < self.best_batch and (size < 4 * self.threads or seconds < _LONGEST_BATCH / 4):
             size = min(2 * size, self.best_batch)
@@ -64,7 +66,7 @@ class Runner:
 
     def _time(self, game: Game, size: int) -> float:
         """The better of two runs, since the first may have to prepare."""
-        rows = np.zeros(size, np.int64)
+        rows = np.full(size, len(game.moves), np.int64)
         return min(timeit.repeat(lambda: self.evaluator.evaluate_positions(game.positions, rows), number=1, repeat=2))
 
 

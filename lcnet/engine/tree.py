@@ -150,6 +150,13 @@ class Tree:
     def compact(self) -> None:
         compact(*self._arrays)
 
+    def compile_bookkeeping(self) -> None:
+        """Run all the compiled code of an empty tree but `gather`."""
+        none, floats = np.zeros(0, np.int64), np.zeros(0, np.float32)
+        store_answers(*self._arrays, none, none, np.zeros(0, np.int16), floats, floats, _NO_WDL, _NO_MOVES_LEFT)
+        end_walks(self.state, self.nodes, none.reshape(0, 2))
+        self.compact()
+
     def restrict(self, allowed: Collection[int]) -> None:
         """Take all other moves from a root that has had just one visit."""
         root = self.root

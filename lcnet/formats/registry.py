@@ -86,7 +86,7 @@ def write_net(net: Net, path: StrPath, encoding: str | None = None) -> None:
         # Weights hardly compress, so higher levels only cost time. With no name or date, equal nets give equal files.
         gzip.GzipFile("", "wb", 1, file, mtime=0) if name.endswith(".gz") else nullcontext(file) as stream,
     ):
-        kind.module.write(net, stream, **options)
+        kind.module.write(net.rechecked(), stream, **options)
 
 
 def format_for(path: StrPath) -> Format:

@@ -51,6 +51,10 @@ class Net:
         check_architecture(architecture)
         return cls(architecture, shaped_tensors(tensor_shapes(architecture), tensors, places or {}), metadata or {})
 
+    def rechecked(self) -> Self:
+        """For a net that comes from a user, who may have changed its tensors."""
+        return self.checked(self.architecture, self.tensors, self.metadata)
+
     @property
     def parameter_count(self) -> int:
         return sum(tensor.size for tensor in self.tensors.values())

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from llvmlite import binding
 from numba import config
+from numba.core.codegen import get_host_cpu_features
 
-# Numba's own setting wins, so that NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma tries AVX2 on a wider machine.
-_FEATURES = set(
-    (binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-)
+# What Numba compiles for, which is less than the CPU has where it distrusts AVX or is told to: with
+# NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma it tries AVX2 on a wider machine.
+_FEATURES = set((get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(","))
 
 LANES = 16 if "+avx512bw" in _FEATURES else 8 if "+avx2" in _FEATURES else 4  # Floats in a vector.
 REGISTERS = 32 if LANES == 16 or binding.get_process_triple().startswith(("aarch64", "arm64")) else 16

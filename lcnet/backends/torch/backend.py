@@ -50,7 +50,9 @@ class TorchBackend(Backend):
 
     @cached_property
     def _model(self) -> LeelaModel:
-        return LeelaModel.from_net(self._net.folded(), False, str(self._device), self._settings.half, share=True)
+        return LeelaModel.from_checked_net(
+            self._net.folded(), train=False, device=str(self._device), half=self._settings.half, share=True
+        )
 
     def activations(self, planes: Floats, layers: Sequence[str]) -> dict[str, Floats]:
         found: dict[str, Floats] = {}

@@ -1,5 +1,6 @@
 """Where PyTorch computes, and under which of its process-wide switches."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 
 from lcnet.errors import LcnetError
+from lcnet.forking import watch_for_forks
 
 _COUNTS: dict[str, Callable[[], int]] = {
     "cpu": lambda: 1,
@@ -17,6 +19,7 @@ _COUNTS: dict[str, Callable[[], int]] = {
 
 def find_device(name: str) -> torch.device:
     """The device called "cpu", "cuda", "cuda:N" or "mps", if this machine has it, or its best one for "auto"."""
+    watch_for_forks(_THREAD_POOL)  # From here on lcnet may start those threads.
     kind, colon, index = (best_device() if name == "auto" else name).partition(":")
     if kind not in _COUNTS or (colon and not index.isdecimal()):
         raise LcnetError(f"device must be one of auto, {', '.join(_COUNTS)}; found {name!r}")
@@ -50,6 +53,10 @@ def needing_memory(purpose: str) -> Iterator[None]:
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
     """Compute on so many CPU threads, or on PyTorch's own number for None."""
+    if _THREAD_POOL.is_lost:
+        if threads and threads > 1:
+            _THREAD_POOL.explain()
+        threads = None
     with ExitStack() as restore:
         if threads and threads != torch.get_num_threads():
             restore.callback(torch.set_num_threads, torch.get_num_threads())
@@ -71,6 +78,10 @@ class _Switches:
         self._lock = threading.Lock()
         self._holders: set[object] = set()
         self._restore = ExitStack()
+        watch_for_forks(self)
+
+    def restart_in_child(self) -> None:
+        self._lock = threading.Lock()
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -102,4 +113,20 @@ class _Switches:
                 setattr(owner, switch, setting)
 
 
-_SWITCHES = _Switches()
+class _ThreadPool:
+    """PyTorch's CPU threads do not survive a fork, and a child that calls on them waits for ever."""
+
+    def __init__(self) -> None:
+        self.is_lost = self._is_explained = False
+
+    def restart_in_child(self) -> None:
+        self.is_lost = True
+        torch.set_num_threads(1)
+
+    def explain(self) -> None:
+        if not self._is_explained:
+            self._is_explained = True
+            logging.getLogger("lcnet").warning("lcnet: after a fork PyTorch has one thread; for more, use spawn")
+
+
+_SWITCHES, _THREAD_POOL = _Switches(), _ThreadPool()

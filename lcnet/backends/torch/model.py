@@ -112,6 +112,10 @@ class LeelaModel(nn.Module):
 
         `share` lets the model use the net's arrays without copying them, so a change to one is a change to both.
         """
+        return cls.from_checked_net(net.rechecked(), train, device, half, share)
+
+    @classmethod
+    def from_checked_net(cls, net: Net, train: bool, device: str, half: bool, share: bool) -> Self:
         place, dtype = find_device(device), torch.float16 if half else torch.float32
         used = net if train else net.folded()
         with torch.device("meta"):  # Nothing is allocated or initialised.
@@ -128,7 +132,7 @@ class LeelaModel(nn.Module):
         cls, path: StrPath | None = None, train: bool = False, cuda: bool = False, half: bool = False
     ) -> Self:
         """Load what `lcnet.load` can, as `from_net` does. `cuda` also turns on `torch.backends.cudnn.benchmark`."""
-        model = cls.from_net(open_net(path), train, "cuda" if cuda else "cpu", half, share=True)
+        model = cls.from_checked_net(open_net(path), train, "cuda" if cuda else "cpu", half, share=True)
         if cuda:
             torch.backends.cudnn.benchmark = True
         return model

@@ -41,7 +41,7 @@ def write(net: Net, stream: BinaryIO, encoding: str = "linear16") -> None:
     try:
         _write_metadata(net.metadata, message)
     except (AttributeError, DecodeError, TypeError, ValueError) as error:
-        raise LcnetError(f"protobuf cannot express this net's metadata: {error}") from None
+        raise LcnetError(f"protobuf cannot express this net's licence or training notes: {error}") from None
     stream.write(message.SerializeToString())
 
 

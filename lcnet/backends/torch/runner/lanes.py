@@ -5,7 +5,9 @@ import itertools
 import threading
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor
 
 from lcnet.board.rules import MAX_MOVES
@@ -32,8 +34,9 @@ class Lane:
     def __init__(self, device: torch.device) -> None:
         is_cuda, most = device.type == "cuda", SIZES[-1]
 
-        def buffer(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-            return torch.zeros(shape, dtype=dtype, device="cpu", pin_memory=is_cuda)
+        def buffer(*shape: int, dtype: DTypeLike = np.float32) -> Tensor:
+            zeros = torch.from_numpy(np.zeros(shape, dtype))  # NumPy's take no memory until they are written.
+            return zeros.pin_memory() if is_cuda else zeros
 
         self.lock = threading.Lock()
         self.turn = 0  # When it was last chosen.
@@ -41,8 +44,8 @@ class Lane:
 
         # A batch goes out as whole planes, or as packed ones with each legal move's place among all the logits.
         self._planes = buffer(most * PLANES * SQUARES)
-        self.masks, self.values = buffer(most, PLANES, dtype=torch.int64), buffer(most, PLANES)
-        self.places = buffer(move_room(most), dtype=torch.int32)
+        self.masks, self.values = buffer(most, PLANES, dtype=np.int64), buffer(most, PLANES)
+        self.places = buffer(move_room(most), dtype=np.int32)
 
         # It comes back as all the logits or those of the legal moves, and as the other heads.
         self.logits = buffer(most * MOVES)

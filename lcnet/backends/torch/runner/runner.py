@@ -3,6 +3,7 @@
 import logging
 import subprocess
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import cycle
@@ -19,6 +20,8 @@ from lcnet.backends.torch.runner.network import Network
 from lcnet.backends.torch.runner.plain import PlainKernels
 from lcnet.board.planes import PackedPlanes
 from lcnet.board.policy import MoveLists, legal_places
+from lcnet.errors import LcnetError
+from lcnet.forking import watch_for_forks
 from lcnet.net.architecture import MOVES
 from lcnet.net.net import Floats, Net
 
@@ -32,11 +35,21 @@ class Runner:
     def __init__(self, net: Net, device: torch.device, half: bool, threads: int | None) -> None:
         self._device, self._threads = device, threads
         self._network = Network(net, device, torch.float16 if half else torch.float32, choose_kernels(device, half))
-        self.lanes = open_lanes(device)
+        self._lanes = open_lanes(device)
         self._graphs = {lane: Graphs(lane.stream) for lane in self.lanes if lane.stream}
         self.pads = device.type != "cpu"
+        watch_for_forks(self)
         if device.type == "cuda":
             torch.cuda.current_stream(device).synchronize()  # The lanes' streams would not wait for the weights.
+
+    @property
+    def lanes(self) -> Sequence[Lane]:
+        if not self._lanes:
+            raise LcnetError("a GPU cannot be used after a fork; start the processes with spawn")
+        return self._lanes
+
+    def restart_in_child(self) -> None:
+        self._lanes = open_lanes(self._device) if self._device.type == "cpu" else ()
 
     def forward(self, planes: Floats) -> Output[Floats]:
         """Any number of planes. Those that fill several batches take all the lanes in turn."""

@@ -1,0 +1,40 @@
+"""Positions from games in which a net draws both sides' moves from its policy."""
+
+import math
+
+import chess
+import numpy as np
+
+from lcnet.board.bitboards import Integers
+from lcnet.board.records import read_boards
+from lcnet.board.rules import Moves, make_move
+from lcnet.bulk.batches import Batch
+from lcnet.compiled import compiled
+from lcnet.evaluator import Evaluator
+from lcnet.net.net import Floats
+
+_GAME_PLIES = 128
+
+
+def play_positions(evaluator: Evaluator, count: int, random: np.random.Generator) -> Batch:
+    games = math.ceil(count / _GAME_PLIES)
+    positions = np.tile(read_boards([chess.Board()])[0], (games * _GAME_PLIES, 1))
+    for ply in range(_GAME_PLIES - 1):
+        rows = np.arange(games, dtype=np.int64) * _GAME_PLIES + ply
+        scores = evaluator.evaluate_positions(positions, rows)
+        _advance(positions, rows, scores.offsets, scores.moves, scores.probabilities, random.random(games, np.float32))
+    return Batch(positions, random.permutation(len(positions))[:count].astype(np.int64))
+
+
+@compiled
+def _advance(
+    positions: Integers, rows: Integers, offsets: Integers, moves: Moves, probabilities: Floats, draws: Floats
+) -> None:
+    """Play each game's drawn move into its next row. After a mate that row keeps the start position: a new game."""
+    for game in range(len(rows)):
+        left = draws[game]
+        for index in range(offsets[game], offsets[game + 1]):
+            left -= probabilities[index]
+            if left < 0 or index == offsets[game + 1] - 1:
+                make_move(positions, rows[game], moves[index], rows[game] + 1)
+                break
