@@ -51,9 +51,9 @@ class PackedPlanes(NamedTuple):
 
     def unpacked(self) -> Floats:
         """float32 [n, 112, 8, 8]"""
-        planes = np.empty((self.masks.size, SQUARES), np.float32)
-        _unpack(self.masks.reshape(-1), self.values.reshape(-1), planes)
-        return planes.reshape(-1, PLANES, 8, 8)
+        planes = np.empty((len(self.masks), PLANES, 8, 8), np.float32)
+        _unpack(self.masks.ravel(), self.values.ravel(), planes.ravel())
+        return planes
 
 
 def pack_planes(positions: Integers, rows: Integers, input_format: int, history_fill: str) -> PackedPlanes:
@@ -92,14 +92,9 @@ def _pack(positions: Integers, rows: Integers, input_format: int, fill: int, mas
 @compiled
 def _unpack(masks: Integers, values: Floats, planes: Floats) -> None:
     for plane in range(len(masks)):
-        squares = masks[plane]
-        background = values[plane] if squares == _ALL_SQUARES else np.float32(0)
+        squares, value, numbers = masks[plane], values[plane], planes[SQUARES * plane :]
         for square in range(SQUARES):
-            planes[plane, square] = background
-        while squares and squares != _ALL_SQUARES:
-            square = lowest(squares)
-            squares ^= 1 << square
-            planes[plane, square] = values[plane]
+            numbers[square] = value if squares & 1 << square else np.float32(0)
 
 
 @helper
