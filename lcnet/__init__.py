@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lcnet.errors import LcnetError
+from lcnet.submodules import submodule
 
 if TYPE_CHECKING:
     from lcnet.backends.protocol import Output
     from lcnet.backends.torch.model import LeelaModel
     from lcnet.bulk.tables import score
+    from lcnet.catalogue import read_weights_file
     from lcnet.evaluator import Evaluation, Evaluator, load
-    from lcnet.formats.registry import read_weights_file
 
 __all__ = ["Evaluation", "Evaluator", "LcnetError", "LeelaModel", "Output", "load", "read_weights_file", "score"]
 
@@ -21,14 +22,14 @@ _HOMES = {
     "LeelaModel": "backends.torch.model",
     "Output": "backends.protocol",
     "load": "evaluator",
-    "read_weights_file": "formats.registry",
+    "read_weights_file": "catalogue",
     "score": "bulk.tables",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        raise AttributeError(f"module 'lcnet' has no attribute {name!r}")
+        return submodule(__name__, name)
     return getattr(import_module(f"lcnet.{_HOMES[name]}"), name)
 
 

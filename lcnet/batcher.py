@@ -62,7 +62,7 @@ class Batcher(Generic[Question, Answer]):
         return answer_all([question])[0] if call.answer is None else call.answer
 
     def _join(self, call: _Call[Question, Answer]) -> bool:
-        """Returns whether the call leads."""
+        """Put the call in the queue, and return whether it leads."""
         with self._lock:
             self._queue.append(call)
             return self._leads(call)
@@ -79,7 +79,7 @@ class Batcher(Generic[Question, Answer]):
             if self._leads(call):
                 self._end(batch)
                 return
-            if batch:  # Ctrl-C has cut its wait short.
+            if batch:  # One that was woken without leading has no batch. So Ctrl-C has cut this one's wait short.
                 for calls in (self._queue, self._sleeping):
                     if call in calls:
                         calls.remove(call)

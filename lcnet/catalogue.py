@@ -13,7 +13,8 @@ from lcnet.errors import LcnetError, located
 from lcnet.files import StrPath, write_atomically
 from lcnet.formats.limits import MAX_BYTES, check_size
 from lcnet.formats.registry import read_content
-from lcnet.net.net import Net
+from lcnet.formats.text import count_blocks, rows_of
+from lcnet.net.net import Floats, Net
 
 _PACKAGE = Path(__file__).parent
 # The wheel carries the folder inside the package, and a checkout has it at its root.
@@ -71,9 +72,17 @@ def open_net(source: StrPath | None) -> Net:
     return replace(net, metadata=_Metadata(net.metadata, name, sha256))
 
 
+def read_weights_file(path: StrPath) -> tuple[int, int, list[Floats]]:
+    """The filters, the blocks, and one flat array for each line that the net has, or would have, as text weights."""
+    net = open_net(path)
+    with located(path):
+        rows = rows_of(net)
+    return net.architecture.body.width, count_blocks(rows), rows
+
+
 def rereader(source: StrPath | None) -> Callable[[], Net]:
     """A call that reads a net again later, and raises if its file has changed by then."""
-    path = locate(source or "starter")[0].absolute()
+    path = STARTER if source is None else locate(source)[0].absolute()
 
     def state() -> tuple[int, int]:
         with located(path):
@@ -181,10 +190,9 @@ def _suggestion(text: str) -> str:
 
 
 def _verify(path: Path, entry: Entry) -> None:
-    kind, content = read_content(path)
-    if entry.sha256 is None:
-        kind.module.read(content)
-    elif (found := hashlib.sha256(content.getvalue()).hexdigest()) != entry.sha256:
+    """That the file is whole, which its compression's checksum shows, and that it is this net if the hash is known."""
+    content = read_content(path)[1]
+    if entry.sha256 and (found := hashlib.sha256(content.getvalue()).hexdigest()) != entry.sha256:
         raise LcnetError(f"the file is incomplete or not this net: expected SHA-256 {entry.sha256}, found {found}")
 
 

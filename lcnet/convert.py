@@ -9,8 +9,8 @@ from typing import BinaryIO
 import numpy as np
 
 from lcnet.backends.protocol import Settings
-from lcnet.errors import LcnetError, check_choice, located
-from lcnet.files import StrPath, write_atomically
+from lcnet.errors import UsageError, check_option, located
+from lcnet.files import StrPath, check_output, write_atomically
 from lcnet.formats.protobuf.layers import ENCODINGS
 from lcnet.formats.registry import FORMATS, HDF5, PROTOBUF, TEXT, format_for, read_net, write_net
 from lcnet.net.net import Net
@@ -20,24 +20,16 @@ def check_target(path: StrPath, force: bool = False, encoding: str | None = None
     """Refuse what can be refused before any work is done."""
     target = Path(path)
     suffixes = (*(suffix for kind in FORMATS for suffix in kind.suffixes), *_EXPORTS)
-    with located(path):
-        if not target.name.lower().endswith(suffixes):
-            raise LcnetError(f"the name must end in one of {', '.join(suffixes)}")
-        if target.is_dir():
-            raise LcnetError("this is a folder")
-        if not target.parent.is_dir():
-            raise LcnetError(f"there is no folder {target.parent}")
-        if target.exists() and not force:
-            raise LcnetError("the file exists; add --force to replace it")
-        kind = None if _exporter(target) else format_for(target)
-        if encoding is not None:
-            if kind != PROTOBUF:
-                raise LcnetError("only protobuf files have a choice of encoding")
-            check_choice("the encoding", encoding.lower(), ENCODINGS)
-        if chooses_heads and kind in (PROTOBUF, TEXT, HDF5):
-            raise LcnetError("this format keeps every head; choose among them when you run the net")
-        if kind:
-            _ = kind.module  # Names a missing extra.
+    if not target.name.lower().endswith(suffixes):
+        raise UsageError(f"{path}: the name must end in one of {', '.join(suffixes)}")
+    check_output(path, force)
+    kind = None if _exporter(target) else format_for(target)
+    if encoding is not None:
+        if kind != PROTOBUF:
+            raise UsageError(f"{path}: only protobuf files have a choice of encoding")
+        check_option("the encoding", encoding.lower(), ENCODINGS)
+    if chooses_heads and kind in (PROTOBUF, TEXT, HDF5):
+        raise UsageError(f"{path}: this format keeps every head; choose among them when you run the net")
 
 
 def save_net(
@@ -46,10 +38,10 @@ def save_net(
     """Write the format that the suffix names. If that changed any number, return the net as the file holds it."""
     check_target(path, force, encoding)
     if export := _exporter(Path(path)):
-        with write_atomically(path) as file, located(path):
-            export(net, file, settings or Settings())
+        with write_atomically(path, force) as file, located(path):
+            export(net.rechecked(), file, settings or Settings())
         return None
-    write_net(net, path, encoding)
+    write_net(net, path, encoding, force)
     if format_for(path) not in (PROTOBUF, TEXT) or not Path(path).is_file():
         return None
     written = read_net(path)

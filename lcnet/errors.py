@@ -1,8 +1,11 @@
-"""The one exception that lcnet raises for faults that a user can cause."""
+"""The exceptions that lcnet raises for faults that a user can cause."""
 
+import re
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+
+_CONTROL_CODE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 class LcnetError(Exception):
@@ -10,8 +13,17 @@ class LcnetError(Exception):
 
     def __str__(self) -> str:
         """What a message quotes of the input may be long, or have line breaks."""
-        line = " ".join(super().__str__().splitlines())
+        line = printable(" ".join(super().__str__().splitlines()))
         return line if len(line) <= 2000 else f"{line[:600]} ... {line[-300:]}"
+
+
+class UsageError(LcnetError):
+    """A fault in an option or a keyword, and not in a file. A command exits with 2 for it."""
+
+
+def printable(text: str) -> str:
+    """Users' text with its control codes spelled out, so that a terminal or an SVG cannot take them for its own."""
+    return _CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text)
 
 
 @contextmanager
@@ -29,6 +41,14 @@ def check_choice(what: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not among the choices."""
     if value not in choices:
         raise LcnetError(f"{what} must be one of {', '.join(map(str, choices))}; found {value!r}")
+
+
+def check_option(what: str, value: object, choices: Collection[object]) -> None:
+    """As `check_choice`, for a value that the user gave directly."""
+    try:
+        check_choice(what, value, choices)
+    except LcnetError as error:
+        raise UsageError(error) from None
 
 
 def missing_extra(extra: str, purpose: str) -> LcnetError:

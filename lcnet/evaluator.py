@@ -1,21 +1,24 @@
 """Boards to evaluations."""
 
+import logging
 import math
+import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import chess
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lcnet.backends.protocol import Output, Settings, empty_output, tap_names
-from lcnet.backends.registry import choose_backend, choose_device, create_backend
+from lcnet.backends.registry import choose_backend, choose_device, create_backend, has_half
 from lcnet.batcher import Batcher
 from lcnet.board.bitboards import Integers
 from lcnet.board.planes import HISTORY_FILLS, encode_planes, pack_planes
@@ -23,12 +26,14 @@ from lcnet.board.policy import is_finite, list_moves, rank_moves
 from lcnet.board.records import read_boards, to_chess_move
 from lcnet.board.rules import Moves
 from lcnet.catalogue import open_net, rereader
-from lcnet.errors import LcnetError, check_choice
+from lcnet.errors import LcnetError, UsageError, check_option
 from lcnet.files import StrPath
 from lcnet.forking import watch_for_forks
 from lcnet.net.architecture import MOVES, PLANES
 from lcnet.net.net import Floats, Net
 from lcnet.pipeline import executor_for, map_ahead
+
+_log = logging.getLogger("lcnet")
 
 _KEPT_UNPICKLED = 4
 _MANY_POSITIONS = 64
@@ -108,6 +113,13 @@ class Evaluator:
 
     def restart_in_child(self) -> None:
         self._executor = executor_for(self.batches_out)
+
+    def __copy__(self) -> Self:
+        """A second evaluator on the same backend, whose temperature and history fill can be set apart."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _batcher=Batcher(self.largest_batch))
+        watch_for_forks(twin)
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         net = replace(self._read_again(), architecture=self.architecture, metadata=dict(self.metadata))
@@ -249,12 +261,14 @@ def load(
     """
     device = choose_device(device, backend)
     backend = choose_backend(backend, device)
-    check_choice("half", half, (False, True))
-    check_choice("history_fill", history_fill, HISTORY_FILLS)
+    check_option("half", half, (False, True))
+    check_option("history_fill", history_fill, HISTORY_FILLS)
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
-        raise LcnetError(f"threads must be a whole number, 1 or more; found {threads!r}")
+        raise UsageError(f"threads must be a whole number, 1 or more; found {threads!r}")
     if not (isinstance(temperature, Real) and 0 < temperature < math.inf):
-        raise LcnetError(f"temperature must be a number above 0; found {temperature!r}")
+        raise UsageError(f"temperature must be a number above 0; found {temperature!r}")
+    if tensorflow_python and backend != "tensorflow":
+        _log.warning("lcnet: tensorflow_python has no effect on the %s backend", backend)
     settings = Settings(device, bool(half), threads and int(threads), tensorflow_python)
     read_again = None
     if isinstance(path, Net):
@@ -262,19 +276,23 @@ def load(
     else:
         net, read_again = open_net(path), rereader(path)
     net = net.choose_heads(policy_head, value_head)
+    if half and not has_half(backend, net.architecture):
+        _log.warning("lcnet: half has no effect here: the %s backend runs a tower in fp32", backend)
     return Evaluator(net, backend, settings, history_fill, float(temperature), read_again)
 
 
-_UNPICKLED: dict[tuple[str, str, float], Evaluator] = {}
+_UNPICKLED: dict[tuple[str, int], Evaluator] = {}
 
 
 def _unpickle(identity: str, net: Net, backend: str, settings: Settings, fill: str, temperature: float) -> Evaluator:
-    """A process pool sends the evaluator with each task, so the last few are kept ready."""
-    key = identity, fill, temperature
-    evaluator = _UNPICKLED.pop(key, None) or Evaluator(net, backend, settings, fill, temperature)
-    _UNPICKLED[key] = evaluator
+    """A process pool sends the evaluator with each task, so the last few backends are kept ready."""
+    key = identity, os.getpid()  # A backend that came through a fork may not work.
+    kept = _UNPICKLED.pop(key, None) or Evaluator(net, backend, settings, fill, temperature)
+    _UNPICKLED[key] = kept
     if len(_UNPICKLED) > _KEPT_UNPICKLED:
         del _UNPICKLED[next(iter(_UNPICKLED))]
+    evaluator = copy(kept)
+    evaluator.history_fill, evaluator.temperature = fill, temperature
     return evaluator
 
 

@@ -15,7 +15,7 @@ from lcnet.board.bitboards import Integers
 from lcnet.board.planes import viewed_squares
 from lcnet.board.records import read_boards
 from lcnet.catalogue import open_net
-from lcnet.errors import LcnetError, check_choice, needs_extra
+from lcnet.errors import LcnetError, check_choice, check_option, needs_extra, printable
 from lcnet.evaluator import Evaluation, Evaluator
 from lcnet.files import StrPath, write_atomically
 from lcnet.net.architecture import SQUARES
@@ -48,10 +48,10 @@ _FONT = FontProperties(family="DejaVu Sans")  # It comes with Matplotlib, and ha
 class Picture(Figure):
     """A figure that belongs to no pyplot window, and so needs no display and no closing."""
 
-    def save(self, path: StrPath) -> None:
-        """Write SVG or PNG, by the suffix."""
+    def save(self, path: StrPath, force: bool = True) -> None:
+        """Write SVG or PNG, by the suffix. Without `force`, an existing file is an error."""
         check_suffix(path)
-        with write_atomically(path) as file:
+        with write_atomically(path, force) as file:
             self.savefig(file, format=Path(path).suffix.lower()[1:], dpi=120, metadata={"Creator": "lcnet"})
 
     def _repr_png_(self) -> bytes:
@@ -60,7 +60,7 @@ class Picture(Figure):
 
 
 def check_suffix(path: StrPath) -> None:
-    check_choice(f"{path}: the suffix", Path(path).suffix.lower(), SUFFIXES)
+    check_option(f"{path}: the suffix", Path(path).suffix.lower(), SUFFIXES)
 
 
 def plot_policy(net: Evaluator, board: chess.Board, top: int = 5) -> Picture:
@@ -122,7 +122,7 @@ def plot_game(net: Evaluator, game: chess.Board | chess.pgn.Game, title: str = "
         axes.set_ylim(0, 1)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    figure.suptitle(title[:100], parse_math=False)
+    figure.suptitle(printable(title[:100]), parse_math=False)
     return figure
 
 

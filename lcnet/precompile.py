@@ -27,7 +27,7 @@ _PUZZLE = "PuzzleId,FEN,Moves\n1,6k1/5ppp/8/8/8/8/8/R5K1 b - - 0 1,g8h8 a1a8\n"
 
 
 def compile_all() -> Path:
-    """Returns the folder that holds the code."""
+    """Run a little of each command, which leaves its code in the cache, and return the cache's folder."""
     with tempfile.TemporaryDirectory() as folder:
         with compiling_beside():
             net = load(STARTER)

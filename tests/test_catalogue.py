@@ -139,7 +139,6 @@ def test_fetch_mends_a_damaged_copy(server):
     ("fault", "cause"),
     [
         (lambda body: {"body": body[: len(body) // 2]}, "incomplete"),
-        (lambda body: {"body": gzip.decompress(body)[:5000]}, "incomplete"),
         (lambda body: {"length": len(body) + 1}, "incomplete"),
         (lambda _: {"length": 1 << 40}, "too large|incomplete"),
         (lambda _: {"body": b"<!DOCTYPE html>"}, "an HTML page"),
@@ -154,6 +153,13 @@ def test_a_broken_download_is_never_kept(server, monkeypatch, name, fault, cause
     with pytest.raises(LcnetError, match=f"^cannot download {name} from http://127.*({cause})"):
         open_net(name)
     assert not list(server.cache.iterdir())
+
+
+def test_a_whole_download_that_cannot_be_parsed_is_kept(server):
+    server.body = gzip.compress(gzip.decompress(server.body)[:5000])
+    with pytest.raises(LcnetError, match=r"unhashed\.pb\.gz: .*cannot be parsed"):
+        open_net("unhashed")
+    assert (server.cache / "unhashed.pb.gz").read_bytes() == server.body
 
 
 def test_another_net_is_refused_by_its_hash(server, net_file):

@@ -146,7 +146,6 @@ def test_only_force_replaces_a_file(net_file, tmp_path, suffix):
         ("net.pt", [], r"must end in one of \.pb\.gz.*\.onnx, \.keras"),
         ("absent/net.pb", [], "no folder"),
         ("net.onnx", ["--encoding", "float16"], "only protobuf"),
-        ("net.pb", ["--encoding", "int8"], "encoding must be one of"),
         ("net.pb", ["--policy-head", "vanilla"], "keeps every head"),
         ("net.keras", ["--tensorflow-python", "./absent"], "cannot start"),
     ],

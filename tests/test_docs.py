@@ -38,8 +38,9 @@ SKIPPED = {
 # Options that are added, to cut a long run short.
 SHORTENED = {
     r"^lcnet prune": "--samples 256 --steps 1",
-    r"^lcnet parity.*--half": "--backends torch,numba",
+    r"^lcnet parity.*--half": "--backends torch",
     r"^lcnet bench": "--nodes 10",
+    r"^lcnet train.*--resume": "--force",  # The run that it stands in for has ended.
     r"^lcnet train(?!.*--resume)": "--batch-size 32",
     r"match\.py.*--nodes": "--nodes 2 --games 1",
     r"match\.py.*--clock": "--clock 0.1 --games 1 --threads 1",

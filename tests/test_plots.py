@@ -98,7 +98,6 @@ def test_the_command_draws_each_kind(name, arguments, title, plot, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["-o", "picture.jpg"], "must be one of .svg, .png"),
         (["games.pgn", "--game", "2"], "games.pgn: line 3: illegal move"),
         (["games.pgn", "--ply", "9"], "has 4 plies"),
         (["--attention", "stem"], "no attention layers"),
@@ -113,3 +112,7 @@ def test_bad_requests_name_their_cause(arguments, cause, plot, tmp_path):
     assert isinstance(error, lcnet.LcnetError)
     assert cause in str(error)
     assert not list(tmp_path.glob("picture*"))
+
+
+def test_an_unknown_suffix_is_refused(plot):
+    assert "must be one of .svg, .png" in str(plot("-o", "picture.jpg").exception)

@@ -23,9 +23,9 @@ import numpy as np
 from lcnet.board.notation import play_moves
 from lcnet.board.records import to_chess_move
 from lcnet.board.rules import CHESS960
-from lcnet.bulk.lines import Lines
 from lcnet.bulk.pgn import read_games
 from lcnet.files import write_atomically
+from lcnet.lines import Lines
 from lcnet.training.examples import from_moves, unpack_policy
 from lcnet.training.records import LAYOUTS, Records
 

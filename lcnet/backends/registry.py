@@ -3,7 +3,8 @@
 from importlib import import_module
 
 from lcnet.backends.protocol import Backend, Settings
-from lcnet.errors import LcnetError, check_choice
+from lcnet.errors import UsageError, check_option
+from lcnet.net.architecture import Architecture, Tower
 from lcnet.net.net import Net
 
 DEVICES = ("cpu", "cuda", "mps")
@@ -31,14 +32,19 @@ def choose_backend(name: str | None, device: str) -> str:
     """The backend asked for, if it runs on the device, or the device's default. A GPU may have a number: "cuda:1"."""
     kind = choose_device(device, name).partition(":")[0] if isinstance(device, str) else device
     if kind not in DEVICES:
-        raise LcnetError(f"device must be one of auto, {', '.join(DEVICES)}; found {device!r}")
+        raise UsageError(f"device must be one of auto, {', '.join(DEVICES)}; found {device!r}")
     able = [backend for backend, (_, devices) in _BACKENDS.items() if kind in devices]
     if name is None:
         return able[0]
-    check_choice("backend", name, list(_BACKENDS))
+    check_option("backend", name, list(_BACKENDS))
     if name not in able:
-        raise LcnetError(f"the {name} backend does not run on {device}; use {able[0]}")
+        raise UsageError(f"the {name} backend does not run on {device}; use {able[0]}")
     return name
+
+
+def has_half(name: str, architecture: Architecture) -> bool:
+    """Whether `half` is more than ignored by this backend on such a net."""
+    return name != "numba" or not isinstance(architecture.body, Tower)
 
 
 def create_backend(name: str, net: Net, settings: Settings) -> Backend:

@@ -27,6 +27,7 @@ from lcnet.board.rules import (
     SIDE,
     WHITE,
     Moves,
+    castled_squares,
     is_in_check,
     king_square,
     legal_moves,
@@ -48,7 +49,10 @@ WORD_WIDTH = 20  # The bytes that are kept of a written move.
 UNREADABLE, _PASS, _CASTLE_SHORT, _CASTLE_LONG = -1, -2, -3, -4
 _ANY_PIECE = 6
 _PASSES = tuple(int.from_bytes(word) for word in (b"--", b"Z0", b"z0", b"0000", b"@@@@"))
-_TYPESET = str.maketrans("♔♕♖♗♘♚♛♜♝♞–—×…", "KQRBNKQRBN--x.", "♙♟") | {ord("½"): "1/2"}  # noqa: RUF001
+_TYPESET = str.maketrans("♔♕♖♗♘♚♛♜♝♞–—×…", "KQRBNKQRBN--x.", "♙♟") | {ord("½"): "1/2", 0xFEFF: " "}  # noqa: RUF001
+
+_FOREIGN_MOVE = re.compile(r"[^\W\da-hKQRBN]\w?[a-h]?[1-8]?[x:-]?[a-h][1-8]\W*|.*[a-h][18]=?[^\W\dKQRBNkqrbn]\W*")
+_HOME_RANKS = chess.BB_BACKRANKS | chess.BB_RANK_2 | chess.BB_RANK_7
 
 _NO_MATCH, _AMBIGUOUS, _NO_PATTERN = -1, -2, -3
 _FEN_WIDTH = 160  # Pieces, two whole ranks of castling rights, and two counters of 19 digits.
@@ -63,12 +67,18 @@ _STANDARD_RIGHTS[list(b"KQkq")] = 1 << np.array([7, 0, 63, 56], np.int64)
 
 
 def parse_fen(fen: str, chess960: bool = False) -> chess.Board:
-    """The board of a FEN. It is a Chess960 board also if only that game allows its castling rights."""
+    """The board of a FEN.
+
+    Castling rights that standard chess cannot have are dropped, since board editors leave stale ones. But the game is
+    Chess960 if the FEN names such a right by its file, or if it is a start position that has one.
+    """
     try:
         board = chess.Board(fen.replace("_", " "))  # Web addresses have underscores.
     except ValueError as error:
         raise LcnetError(f"invalid FEN: {error!s:.200}") from error
-    board.chess960 = chess960 or board.has_chess960_castling_rights()
+    names_files = not set("".join(fen.replace("_", " ").split()[2:3])) <= set("KQkq-")
+    is_start = board.occupied == _HOME_RANKS and board.pawns == _HOME_RANKS & ~chess.BB_BACKRANKS
+    board.chess960 = chess960 or ((names_files or is_start) and board.has_chess960_castling_rights())
     return board
 
 
@@ -111,7 +121,9 @@ def _play_from(start: Integers, words: Sequence[str] | Strings) -> tuple[Integer
         fault = {_NO_MATCH: "illegal", _AMBIGUOUS: "ambiguous", _NO_PATTERN: "unreadable"}[int(moves[ply])]
         number = f"{positions[ply, MOVE_NUMBER]}{'...' if positions[ply, SIDE] else '.'}"
         place = write_fens(positions, np.array([ply], np.int64))[0].decode()
-        raise LcnetError(f"{fault} move {number} {words[ply].decode(errors='replace')!r} in {place}")
+        word = words[ply].decode(errors="replace")
+        hint = "; piece letters must be English: K, Q, R, B and N" if _FOREIGN_MOVE.fullmatch(word) else ""
+        raise LcnetError(f"{fault} move {number} {word!r} in {place}{hint}")
     return positions, moves
 
 
@@ -196,7 +208,11 @@ def _matches(position: Integers, move: int, pattern: int) -> bool:
         return False
     target, promotion, piece = pattern & 63, pattern >> 6 & 7, pattern >> 9 & 7
     if kind >= CASTLING_MOVE:
-        return piece == _ANY_PIECE and not promotion and (target == move >> 6 & 63 or target == policy_target(move))
+        # The king may be said to go to its rook, or to its new square if no plain move of a king goes that far.
+        rook = policy_target(move)
+        arrival = castled_squares(origin, rook)[0]
+        is_meant = target == rook or (target == arrival and abs(arrival - origin) > 1)
+        return piece == _ANY_PIECE and not promotion and is_meant
     return (
         target == move >> 6 & 63 and promotion == kind and (piece == _ANY_PIECE or piece == piece_on(position, origin))
     )

@@ -92,14 +92,14 @@ def _span(first: int, last: int) -> int:
 
 
 @helper
-def _castled_squares(king: int, rook: int) -> tuple[int, int]:
+def castled_squares(king: int, rook: int) -> tuple[int, int]:
     rank = king & 56
     return (rank + 2, rank + 3) if rook < king else (rank + 6, rank + 5)
 
 
 @helper
 def _may_castle(position: Integers, side: int, king: int, rook: int) -> bool:
-    king_target, rook_target = _castled_squares(king, rook)
+    king_target, rook_target = castled_squares(king, rook)
     others = (position[WHITE] | position[BLACK]) & ~(1 << king | 1 << rook)
     if others & (_span(king, king_target) | _span(rook, rook_target)):
         return False
@@ -159,7 +159,7 @@ def legal_moves(position: Integers, moves: Moves) -> int:
         rook = lowest(rooks)
         rooks ^= 1 << rook
         if _may_castle(position, side, king, rook):
-            standard = _castled_squares(king, rook)[0] << 6 | CASTLING_MOVE << 12
+            standard = castled_squares(king, rook)[0] << 6 | CASTLING_MOVE << 12
             moves[count] = king | (rook << 6 | CASTLING_MOVE_960 << 12 if position[CHESS960] else standard)
             count += 1
     return count
@@ -220,7 +220,7 @@ def make_move(positions: Integers, row: int, move: int, child: int) -> None:
             position[field] &= ~cleared
 
         if kind >= CASTLING_MOVE:
-            target, rook = _castled_squares(origin, target)
+            target, rook = castled_squares(origin, target)
             position[ROOKS] |= 1 << rook
             position[WHITE + side] |= 1 << rook
         elif kind:

@@ -1,10 +1,8 @@
 """How often a net's move is the one that was played, or the one that solves a position."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,45 +10,21 @@ from numpy.typing import NDArray
 
 from lcnet.board.bitboards import Integers
 from lcnet.board.rules import FIELDS, MAX_MOVES, SIDE, Moves, is_in_check, legal_moves, make_move
-from lcnet.bulk.batches import Batch, Column
+from lcnet.bulk import facts
+from lcnet.bulk.batches import Batch
 from lcnet.bulk.inputs import ANSWERS
 from lcnet.compiled import compiled
 from lcnet.evaluator import Evaluator, Scores
 
-TAGS = ("whiteelo", "blackelo", "rating", "timecontrol", "event", ANSWERS)  # What the batches must carry.
+# What the batches must carry.
+TAGS = (*facts.TAGS, ANSWERS)
 UNRATED = -1
-BULLET_SECONDS = 180  # Lichess's limit for the base time plus 40 increments.
 Z = 1.959964  # For intervals of 95%.
 
 Flags = NDArray[np.bool_]
 # Sums over games, each of which has n positions, `top1` and `top3` hits, and a total `loss`. Tallies add up.
 _SUMS = ("games", "n", "n*n", "top1", "top1*n", "top1*top1", "top3", "top3*n", "top3*top3", "loss", "puzzles", "solved")
 Tally = dict[int | None, NDArray[np.float64]]  # By the lowest rating of the band; None has the sums of all bands.
-
-_THOUSANDS = re.compile(r"(?<=^\d)[.,'\s](?=\d{3}(?![\dEe]))")  # As a spreadsheet may write a rating: 1,500.
-_TIME_CONTROL = re.compile(r"\s*(\d{1,9})(?:\+(\d{1,9}(?:\.\d+)?))?\s*")
-
-
-@dataclass(frozen=True)
-class Filters:
-    """Which moves of a game to leave out. Puzzles and positions all count."""
-
-    skip_plies: int = 0
-    min_clock: float = 0  # In seconds. A move without a clock is kept.
-    no_bullet: bool = False
-
-    def apply(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            if batch.kind == "game":
-                labels = batch.labels
-                kept = (labels["ply"] > self.skip_plies) & ~(labels["clock"] < self.min_clock)
-                if self.no_bullet:
-                    firsts, owners = _find_runs(labels["game"])
-                    bullet = list(map(_is_bullet, labels["timecontrol"][firsts], labels["event"][firsts]))
-                    kept &= ~np.array(bullet)[owners]
-                batch = batch.select(kept)
-            if len(batch.rows):
-                yield batch
 
 
 def tally_batch(evaluator: Evaluator, batch: Batch, band_width: int) -> Tally:
@@ -64,13 +38,8 @@ def tally_batch(evaluator: Evaluator, batch: Batch, band_width: int) -> Tally:
     probability = np.bincount(rows, scores.probabilities[right], count)
     loss = -np.log(np.clip(probability, np.finfo(np.float32).tiny, 1))
 
-    firsts, games = _find_runs(batch.labels["position" if batch.kind == "position" else "game"])
-    if batch.kind == "game":
-        sides = np.array([_read_ratings(batch.labels[tag][firsts]) for tag in ("whiteelo", "blackelo")])
-        ratings = sides[batch.positions[batch.rows, SIDE], games]
-    else:
-        ratings = _read_ratings(batch.labels["rating"][firsts])[games]
-    bands = np.where(ratings > 0, ratings // band_width * band_width, UNRATED)
+    games, ratings = facts.game_numbers(batch), facts.ratings(batch)[0]
+    bands = np.where(np.isnan(ratings), UNRATED, ratings // band_width * band_width).astype(np.int64)
 
     def add_up(chosen: Flags) -> NDArray[np.float64]:
         n, hits1, hits3 = (np.bincount(games[chosen], hits[chosen]) for hits in (chosen, top1, top3))
@@ -149,28 +118,3 @@ def _mark_mates(positions: Integers, rows: Integers, moves: Moves, pair: Integer
         make_move(pair, 0, moves[index], 1)
         if is_in_check(pair[1], pair[1, SIDE] & 1) and not legal_moves(pair[1], legal):
             marks[index] = True
-
-
-def _find_runs(numbers: Column) -> tuple[Integers, Integers]:
-    """The first row of each game, and for each row its game's place among them."""
-    _, firsts, owners = np.unique(numbers, return_index=True, return_inverse=True)
-    return firsts, owners
-
-
-def _read_ratings(texts: Column) -> Integers:
-    return np.array([_read_rating(text or "") for text in texts], np.int64)
-
-
-def _read_rating(text: str) -> int:
-    """0 for anything that is no rating, such as PGN's question mark."""
-    try:
-        rating = float(_THOUSANDS.sub("", text).replace(",", "."))
-    except ValueError:
-        return 0
-    return int(rating) if 0 < rating < 10_000 else 0
-
-
-def _is_bullet(time_control: str | None, event: str | None) -> bool:
-    if match := _TIME_CONTROL.fullmatch(time_control or ""):
-        return int(match[1]) + 40 * float(match[2] or 0) < BULLET_SECONDS
-    return "bullet" in (event or "").lower()

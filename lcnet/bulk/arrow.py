@@ -37,7 +37,7 @@ def write_parquet(tables: Iterable[Table], stream: BinaryIO, tags: Sequence[str]
     _write_groups(_group(tables, tags), stream, tags)
 
 
-def save_parquet(tables: Iterable[Table], path: Path, tags: Sequence[str] = ()) -> None:
+def save_parquet(tables: Iterable[Table], path: Path, tags: Sequence[str] = (), force: bool = False) -> None:
     """A Parquet file cannot be read before its end is written. Until then, a folder has a copy of each row group."""
     target = path.resolve()
     folder = target.with_name(f"{target.name}.{secrets.token_hex(4)}.partial")
@@ -55,7 +55,7 @@ def save_parquet(tables: Iterable[Table], path: Path, tags: Sequence[str] = ()) 
     with located(f"{path}: cannot write"):
         folder.mkdir(0o700)
     try:
-        with write_atomically(path, hidden_in=folder) as stream:
+        with write_atomically(path, force, hidden_in=folder) as stream:
             _write_groups(copy_groups(), stream, tags)
         has_rows = False
     finally:

@@ -74,6 +74,8 @@ class Batch:
                 labels["clock"] = np.concatenate(clocks)
         for name in tags:
             key = name.lower()
+            if name == "clock" and name in labels:  # A table's column of that name must not hide a game's clocks.
+                continue
             labels[name] = np.fromiter((entry.tags.get(key) or None for entry in entries), object)[owners]
         batch = cls(np.concatenate([entry.positions for entry in entries]), rows, labels, played, kind)
         if played is None:

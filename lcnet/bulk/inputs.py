@@ -10,20 +10,27 @@ from pathlib import Path
 from typing import Any
 
 import chess
+import numpy as np
 
 from lcnet.board.notation import play_moves
+from lcnet.board.records import read_boards
 from lcnet.bulk.batches import Batch, Entry, gather
-from lcnet.bulk.lines import MAX_LINE, STANDARD_INPUT, Lines
 from lcnet.bulk.pgn import MAX_TAG, TAG, Game, read_games, split_moves
 from lcnet.bulk.positions import Record, find_layout, read_records
-from lcnet.errors import LcnetError, located
+from lcnet.errors import LcnetError, UsageError, located, printable
 from lcnet.files import StrPath
+from lcnet.formats.registry import HDF5, PROTOBUF
+from lcnet.lines import MAX_LINE, STANDARD_INPUT, Lines, check_encoding
 
 ANSWERS = "(answers)"  # A tag that, if it is asked for, holds a position's moves to find and its moves to avoid.
 HEAD_LINES = 200  # What kind of file it is must show within this many lines.
 
 # Loose, so that a mistyped FEN is called one, and not a missing file.
 _FEN = re.compile(r"(?!.*\.)\s*(([pnbrqkPNBRQK\d]+/){2}|(\w+/){7}|(\w+/)+\w+ [wb]\b)")
+_MOVES = re.compile(r"\s*(\d+\.+\s*)?([KQRBN]?[a-h]?[1-8]?x?[a-h][1-8]|O-O)([\s,].*)?")
+_NET_SUFFIXES = (*PROTOBUF.suffixes, *HDF5.suffixes, ".onnx")
+
+Source = StrPath | chess.Board
 
 
 class Inputs:
@@ -33,9 +40,14 @@ class Inputs:
     FENs and the existence of files are checked at once. Iterating gives batches in input order, and keeps the counts.
     """
 
-    def __init__(self, arguments: Sequence[StrPath], moves: str = "", tags: Sequence[str] = ()) -> None:
-        self.sources = [_resolve(os.fspath(argument), moves) for argument in arguments]
+    def __init__(
+        self, arguments: Sequence[Source], moves: str = "", tags: Sequence[str] = (), encoding: str | None = None
+    ) -> None:
+        self.sources = [_resolve(argument, moves) for argument in arguments]
+        self._encoding = check_encoding(encoding)
         self.files = [source for source in self.sources if isinstance(source, str)]
+        if encoding and not self.files:
+            raise UsageError("--encoding is for a file of games or positions, and none is given")
         self.tags = list(tags)
         self._keys = [name.lower() for name in tags]
         self.unseen_tags = set(self._keys)
@@ -54,7 +66,7 @@ class Inputs:
         if isinstance(source, Entry):
             return source
         with located("standard input" if source == STANDARD_INPUT else source):
-            for record in _read_file(iter(Lines(source))):
+            for record in _read_file(iter(Lines(source, self._encoding))):
                 self.games += 1
                 if self.games == number:
                     with located(f"line {record.line}"):
@@ -79,7 +91,7 @@ class Inputs:
             yield source
             return
         name, kind = "standard input" if source == STANDARD_INPUT else source, ""
-        self._lines = Lines(source)
+        self._lines = Lines(source, self._encoding)
         try:
             for record in _read_file(iter(self._lines)):
                 kind = "game" if isinstance(record, Game) else record.kind
@@ -109,6 +121,8 @@ class Inputs:
                 raise LcnetError(f"a tag to copy has over {MAX_TAG:,} characters")
         positions, moves = record.play()
         if isinstance(record, Game):
+            if not len(moves) and "fen" in record.lowered_tags() and ANSWERS not in self.tags:
+                return Entry("position", self.games, positions, moves, tags)
             return Entry("game", self.games, positions, moves, tags, record.clocks)
         if record.kind == "position" and ANSWERS in self.tags:
             tags[ANSWERS] = record.read_answers(positions[-1])
@@ -116,19 +130,28 @@ class Inputs:
 
     def _skip(self, message: str) -> None:
         self.skipped += 1
-        logging.getLogger("lcnet").warning("lcnet: %s", message)
+        logging.getLogger("lcnet").warning("lcnet: %s", printable(message))
 
 
-def _resolve(argument: str, moves: str) -> Entry | str:
+def _resolve(source: Source, moves: str) -> Entry | str:
+    if isinstance(source, chess.Board):
+        return Entry("position", 0, read_boards([source])[0], np.empty(0, np.int16), {})
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"expected a path, a FEN or a chess.Board, found {type(source).__name__}")
+    argument = os.fspath(source)
     fen = chess.STARTING_FEN if argument == "startpos" else argument
+    if _MOVES.fullmatch(argument) and not os.path.exists(argument):  # noqa: PTH110 (Path raises for a long name)
+        raise UsageError(f"{argument[:60]!r} is no file or FEN; to play moves, give them to --moves")
     with located(argument):
         is_file = argument == STANDARD_INPUT or not _FEN.match(fen) or Path(argument).exists()
         if is_file and argument != STANDARD_INPUT:
             Path(argument).stat()
+    if is_file and argument.lower().endswith(_NET_SUFFIXES):
+        raise UsageError(f"{argument}: this is a net, and no file of positions; give it to --net")
     if not is_file:
         return Entry("position", 0, *play_moves(fen, split_moves(moves)), {})
     if moves:
-        raise LcnetError(f"--moves are played from a FEN, and {argument} is a file")
+        raise UsageError(f"--moves are played from a FEN, and {argument} is a file")
     return argument
 
 

@@ -14,7 +14,8 @@ _COUNT, _DEPTH, _IN_COMMENT, _CLOCK_FOLLOWS, _IN_GAME, _VARIATIONS = range(6)
 
 _OPEN, _CLOSE, _OPEN_COMMENT, _CLOSE_COMMENT, _SEMICOLON, _COLON, _POINT, _ZERO, _E, _P = b"(){};:.0ep"
 _RESULTS = tuple(int.from_bytes(word) for word in (b"1-0", b"0-1", b"1/2-1/2", b"1/2", b"*"))
-_REMARKS = tuple(int.from_bytes(word) for word in (b"N", b"ep"))  # A novelty, and en passant.
+_REMARKS = tuple(int.from_bytes(word) for word in (b"N", b"TN", b"D", b"ep"))  # A novelty, a diagram, en passant.
+_STUCK_ON = tuple(int.from_bytes(word) for word in (b"ep", b"1-0", b"0-1", b"1/2", b"*"))
 _CLOCK_COMMAND = int.from_bytes(b"%clk")
 
 # What each byte is. A word is a run of the last three kinds.
@@ -95,6 +96,17 @@ def _scan_comment(text: Bytes, at: int, state: Integers, clocks: Floats) -> int:
     return at + 1
 
 
+@helper
+def _starts_new_word(text: Bytes, start: int, at: int) -> bool:
+    """Whether "ep" or a result is stuck to the end of a move, as in exd6ep or Qxf71-0."""
+    key = 0
+    for place in range(at, min(at + 3, len(text))):
+        key = key << 8 | text[place]
+        if key in _STUCK_ON:
+            return read_pattern(text, start, at) != UNREADABLE
+    return False
+
+
 @compiled
 def _scan(text: Bytes, at: int, state: Integers, words: Bytes, clocks: Floats) -> int:
     """Returns where a result ends, or -1 at the end of the line."""
@@ -116,6 +128,8 @@ def _scan(text: Bytes, at: int, state: Integers, words: Bytes, clocks: Floats) -
         key = kinds = 0
         while at < len(text) and _KINDS[text[at]] > _BRACKET:
             if text[at] == _E and at + 2 < len(text) and text[at + 1] == _POINT and text[at + 2] == _P:
+                break
+            if kinds >> _LETTER and _starts_new_word(text, start, at):
                 break
             key, kinds = key << 8 | text[at] if at - start < 7 else 0, kinds | 1 << _KINDS[text[at]]
             at += 1

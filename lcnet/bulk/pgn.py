@@ -22,13 +22,17 @@ MAX_TAGS = 1000
 MAX_TAG = 10_000  # Characters. A tag is copied to every row of its game.
 TAG = re.compile(r'\[\s*([\w+#=:-]{1,255})\s*["“]((?:[^"”\n]++|["”])*?)["”]\s*\]\s*')
 
-_STANDARD = {"", "standard", "chess", "classical", "normal", "illegal", "fromposition"}
+_STANDARD = {"", "standard", "chess", "classical", "normal", "illegal", "fromposition", "standardchess", "setup"}
+_STANDARD |= {"odds", "oddschess", "handicap"}  # These only start with fewer pieces.
 _CHESS960 = {"chess960", "960", "fischerandom", "fischerrandom", "frc", "freestyle", "wild0", "wild1", "wildfr"}
 
-_PLAIN_TAG = re.compile(r'\[(\w{1,255}) "([^"\\\ufeff]{0,255})"\]\n')
+_PLAIN_TAG = re.compile(r'\[(\w{1,255}) "([^"\\]{0,255})"\]\n')
 _TAG_START = re.compile(r"\[\s*\w")
 _BEFORE_EVENT = re.compile(r'(?=\[Event ")')
 _FIRST_MOVE = re.compile(r"1\.\s*[A-Za-z]")
+_FIRST_REPLY = re.compile(r"1\.\s*(N?[a-h][56]|[a-h][78][a-h][56])")  # Some programs number Black's move so.
+_OPENING_WORD = re.compile(r"[^\W\d_]{1,40}[\s,.:;!'’]")  # noqa: RUF001
+_MOVE_LIKE = re.compile(r"[a-h][1-8]|[O0]-?[O0]|[{}()*]|1-0|0-1|1/2|½|\b\w{1,2}x\w{1,2}\b")
 _NO_WORDS, _NO_CLOCKS = np.empty(0, "S1"), np.empty(0, np.float32)
 
 
@@ -62,11 +66,12 @@ def read_games(lines: Iterable[str]) -> Iterator[Game]:
     for number, line in enumerate(lines, 1):
         if (tag := _PLAIN_TAG.fullmatch(line)) and reader.add_plain_tag(number, *tag.groups()):
             continue
-        # Where files were joined, a byte order mark or the next game can stand in the middle of a line.
-        line = line.replace("\ufeff", "")
+        # Where files were joined, the next game can start in the middle of a line.
         for part in _BEFORE_EVENT.split(line) if line.find("[Event", 1) > 0 else (line,):
             if text := part.strip():
                 yield from reader.read_line(number, text)
+            else:
+                reader.last_blank_line = number
     yield from reader.end_game()
 
 
@@ -94,7 +99,7 @@ class _Reader:
     def __init__(self) -> None:
         self.game: Game | None = None
         self.scanner = Scanner()
-        self.last_tag_line = 0
+        self.last_tag_line = self.last_blank_line = 0
 
     def end_game(self) -> Iterator[Game]:
         fault, (words, clocks) = _find_fault(self.scanner), self.scanner.take()
@@ -119,10 +124,22 @@ class _Reader:
             if scanner.in_comment or scanner.count:
                 yield from self.end_game()
             yield from self.read_tags(number, text)
-        elif text[0] != "%":
-            if scanner.count and not scanner.depth and _FIRST_MOVE.match(text):
+        elif text[0] != "%" and not self.is_prose(number, text):
+            is_reply = scanner.count == 1 and _FIRST_REPLY.match(text)
+            if scanner.count and not scanner.depth and _FIRST_MOVE.match(text) and not is_reply:
                 yield from self.end_game()  # It had no result, and this game has no tags.
             yield from self.read_moves(number, text)
+
+    def is_prose(self, number: int, text: str) -> bool:
+        """Whether a line that follows a game with no result is a remark.
+
+        It starts with a plain word. It may speak of moves only if a blank line sets it apart.
+        """
+        if not self.scanner.count or self.scanner.depth or not (word := _OPENING_WORD.match(text + " ")):
+            return False
+        if _MOVE_LIKE.search(word[0].upper() + word[0]):
+            return False
+        return not _MOVE_LIKE.search(text) or (self.last_blank_line == number - 1 and len(word[0]) > 3)
 
     def read_tags(self, number: int, text: str) -> Iterator[Game]:
         start = 0

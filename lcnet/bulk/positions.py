@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from lcnet.board.bitboards import Integers
 from lcnet.board.notation import MAX_PLIES, play_moves, read_fen, read_move
-from lcnet.board.rules import NULL_MOVE, Moves
-from lcnet.bulk.lines import MAX_LINE
+from lcnet.board.records import HISTORY_SLOTS
+from lcnet.board.rules import CLOCK, EN_PASSANT, NULL_MOVE, PARENT, Moves
 from lcnet.bulk.pgn import TAG, split_moves
 from lcnet.errors import LcnetError, located
+from lcnet.lines import MAX_LINE
 
 MAX_COLUMNS = 1000
+_HISTORY_ROWS = 110  # Enough for the fifty-move rule, and so for repetitions and planes.
 
 _SEPARATORS = ",;\t|"
 _PLACEMENT = re.compile(r"/(?:[pnbrqkPNBRQK1-8]{1,8}/){6}")
@@ -50,9 +53,24 @@ class Record:
     tags: dict[str, str] = field(default_factory=dict)
     words: list[str] = field(default_factory=list)  # Moves that are played from the FEN.
     fault: str = ""
+    earlier: Sequence[tuple[str, str]] = ()  # The FEN and the move of each row that led here in the same game.
 
     def play(self) -> tuple[Integers, Moves]:
         """The n + 1 positions and the n moves."""
+        positions, moves = self._play_own()
+        return self._with_history(positions[0]) if self.earlier else (positions, moves)
+
+    def _with_history(self, position: Integers) -> tuple[Integers, Moves]:
+        with located("the rows before it"):
+            positions, moves = play_moves(self.earlier[0][0], [move for _, move in self.earlier])
+        if not np.array_equal(positions[-1, :EN_PASSANT], position[:EN_PASSANT]):
+            raise LcnetError("its position does not follow from the moves of the rows before it")
+        plies = max(HISTORY_SLOTS - 1, int(positions[-1, CLOCK]))  # All that the planes can show.
+        positions = positions[-plies - 1 :]
+        positions[0, PARENT] = 0
+        return positions, moves[-plies:]
+
+    def _play_own(self) -> tuple[Integers, Moves]:
         if self.fault:
             raise LcnetError(self.fault)
         fields = self.fen.replace("_", " ").replace("\N{EN DASH}", "-").split()
@@ -84,7 +102,10 @@ class Record:
 def find_layout(head: list[str]) -> Layout | None:
     """The layout that a file's first lines show, or None if they show PGN or nothing."""
     header = None
+    has_games = any(TAG.match(line) or line.lstrip().startswith("1.") for line in head)
     for number, line in enumerate(head, 1):
+        if has_games and line.lstrip().startswith((";", "{")) and not header:  # A comment of PGN may quote a FEN.
+            continue
         if TAG.search(line[:1000]) or line.lstrip().startswith("1."):
             if not _PLACEMENT.search(line) or "[" in line or "{" in line:
                 return header
@@ -100,7 +121,24 @@ def find_layout(head: list[str]) -> Layout | None:
 
 def read_records(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
     numbered = ((number, line) for number, line in enumerate(lines, 1) if number >= layout.first_line)
-    return _read_table((line for _, line in numbered), layout) if layout.separator else _read_epd(numbered)
+    if not layout.separator:
+        return _read_epd(numbered)
+    records = _read_table(numbered, layout)
+    return _linked(records) if {"game_id", "move_ply", "move"} <= set(layout.columns) else records
+
+
+def _linked(records: Iterator[Record]) -> Iterator[Record]:
+    """Maia's test sets have a row for each move. Rows of one game with consecutive plies are each other's history."""
+    earlier: deque[tuple[str, str]] = deque(maxlen=_HISTORY_ROWS)
+    expected = None
+    for record in records:
+        game, ply = record.tags.get("game_id"), record.tags.get("move_ply", "")
+        if (game, ply) != expected:
+            earlier.clear()
+        record.earlier = tuple(earlier)
+        earlier.append((record.fen, record.tags.get("move", "")))
+        expected = (game, str(int(ply) + 1)) if ply.isdecimal() and len(ply) < 10 else None
+        yield record
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -114,7 +152,7 @@ def _split_words(tags: dict[str, str]) -> list[str]:
 
 
 def _name_columns(cells: list[str]) -> tuple[str, ...]:
-    names = [cell.strip("\ufeff# \t\xa0").lower() for cell in cells]
+    names = [cell.strip("# \t\xa0").lower() for cell in cells]
     if fen := next((name for name in _FEN_COLUMNS if name in names), None):
         names[names.index(fen)] = "fen"
     return tuple(names)
@@ -144,7 +182,7 @@ def _guess_layout(head: list[str], number: int) -> Layout:
 
 def _read_epd(lines: Iterable[tuple[int, str]]) -> Iterator[Record]:
     for number, line in lines:
-        text = line.strip().lstrip("\ufeff")
+        text = line.strip()
         if text.startswith('"'):  # A spreadsheet has saved the line as a cell.
             text = text[1:].replace('""', "\0").replace('"', "").replace("\0", '"')
         if not text.strip(_SEPARATORS) or text.startswith(_REMARKS):
@@ -155,37 +193,51 @@ def _read_epd(lines: Iterable[tuple[int, str]]) -> Iterator[Record]:
         yield Record(number, "position", position[0], tags, _split_words(tags))
 
 
-def _read_table(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
-    columns, start = layout.columns, layout.first_line
+def _read_table(lines: Iterator[tuple[int, str]], layout: Layout) -> Iterator[Record]:
+    columns = layout.columns
     if sum(map(bool, columns)) > MAX_COLUMNS:  # A spreadsheet may add any number with no name.
         raise LcnetError(f"the table has over {MAX_COLUMNS:,} columns")
     aliases = {short: name for name in columns if (short := re.sub(r"[\s_]", "", name)) not in columns}  # Puzzle Id
     kind = "puzzle" if "moves" in columns and _PUZZLE_MARKS & {*columns, *aliases} else "position"
-    size = 0
-
-    def measure(line: str) -> str:
-        nonlocal size
-        if (size := size + len(line)) > MAX_LINE:  # Quotes let one row take any number of lines.
-            raise LcnetError(f"line {number}: a row has over {MAX_LINE:,} characters")
-        return line
-
-    reader = csv.reader(map(measure, lines), delimiter=layout.separator, skipinitialspace=True, strict=True)
-    while True:
-        number, size = start + reader.line_num, 0
-        try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
-            yield Record(number, kind, fault=f"a quote is misplaced, up to line {start + reader.line_num - 1}: {error}")
+    for number, cells in _read_rows(lines, layout.separator):
+        if cells is None:
+            yield Record(number, kind, fault="a quote is misplaced")
             continue
         tags = dict(zip(columns, cells, strict=False))
         tags |= {short: tags.get(name, "") for short, name in aliases.items()}
         fen = tags.get("fen", "")
-        is_header = fen.lstrip("\ufeff").lower() in _FEN_COLUMNS  # Files that were joined repeat it.
+        is_header = fen.lower() in (*_FEN_COLUMNS, "board")  # Files that were joined repeat it.
         if not any(cells) or is_header or (len(cells) == 1 and cells[0].startswith(_REMARKS)):
             continue
         if any(cells[len(columns) :]):
             yield Record(number, kind, fault=f"expected {len(columns)} cells, and found {len(cells)}")
         else:
             yield Record(number, kind, fen, tags, _split_words(tags) if kind == "puzzle" else [])
+
+
+def _read_rows(lines: Iterator[tuple[int, str]], separator: str) -> Iterator[tuple[int, list[str] | None]]:
+    """Each row's first line and its cells. A stray quote spoils only its own line, for which the cells are None."""
+    again: deque[tuple[int, str]] = deque()  # Lines that such a quote had swallowed.
+    taken: list[tuple[int, str]] = []
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while line := again.popleft() if again else next(lines, None):
+            size = len(line[1]) + (size if taken else 0)
+            taken.append(line)
+            if size > MAX_LINE:  # Quotes let one row take any number of lines.
+                raise LcnetError(f"line {taken[0][0]}: a row has over {MAX_LINE:,} characters")
+            if len(taken) > 1 and _PLACEMENT.search(line[1]) and _PLACEMENT.search(taken[0][1]):
+                raise csv.Error  # That is the next row, and no second line of a cell.
+            yield line[1]
+
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
+                yield taken[0][0], [cell.strip() for cell in cells]
+                taken.clear()
+            return
+        except csv.Error:
+            yield taken[0][0], None
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()

@@ -5,7 +5,6 @@ from typing import Any, BinaryIO
 
 import chess
 
-from lcnet.board.notation import parse_fen
 from lcnet.bulk.tables import Table
 
 _BAR_WIDTH = 40
@@ -22,7 +21,8 @@ def write_report(tables: Iterable[Table], stream: BinaryIO, tags: Sequence[str] 
 
 
 def _describe_row(row: dict[str, Any], tags: Sequence[str]) -> Iterator[str]:
-    board = parse_fen(row["fen"])
+    board = chess.Board(row["fen"])
+    board.chess960 = board.has_chess960_castling_rights()  # lcnet's own FENs have no stale rights.
     mover = chess.COLOR_NAMES[board.turn].title()
 
     def san(move: str) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,9 @@ from lcnet.board.bitboards import Integers
 from lcnet.board.notation import uci_names, write_fens
 from lcnet.board.rules import Moves
 from lcnet.bulk.batches import Batch, Column
-from lcnet.bulk.inputs import Inputs
-from lcnet.errors import LcnetError
+from lcnet.bulk.inputs import Inputs, Source
+from lcnet.errors import LcnetError, UsageError
 from lcnet.evaluator import Evaluator
-from lcnet.files import StrPath
 from lcnet.net.net import Floats
 
 # The columns in their order, with what each holds. Tags, which are "text", stand between the two groups.
@@ -74,9 +72,14 @@ class Table:
 
 
 def score(
-    net: Evaluator, sources: StrPath | Iterable[StrPath], *, top: int | None = None, tags: str | Sequence[str] = ()
+    net: Evaluator,
+    sources: Source | Iterable[Source],
+    *,
+    top: int | None = None,
+    tags: str | Sequence[str] = (),
+    encoding: str | None = None,
 ) -> Iterator[Table]:
-    """Score FENs and files as `lcnet eval` does, in batches of about 2,000 rows.
+    """Score FENs, boards and files as `lcnet eval` does, in batches of about 2,000 rows.
 
     A bad game or line is skipped, with a warning on the "lcnet" logger.
     """
@@ -84,7 +87,8 @@ def score(
         raise LcnetError(f"expected a net from lcnet.load, found {type(net).__name__}")
     if top is not None and not (isinstance(top, Integral) and top >= 1):
         raise LcnetError(f"top must be a whole number, 1 or more; found {top!r}")
-    inputs = Inputs([sources] if isinstance(sources, str | PathLike) else list(sources), tags=read_tag_names(tags))
+    listed = list(sources) if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
+    inputs = Inputs(listed, tags=read_tag_names(tags), encoding=encoding)
     return (score_batch(net, batch, top) for batch in inputs)
 
 
@@ -93,7 +97,7 @@ def read_tag_names(tags: str | Sequence[str]) -> list[str]:
     names = [name.strip() for text in ([tags] if isinstance(tags, str) else tags) for name in text.split(",")]
     for name in names:
         if name in (*list_columns(()), *WDL_NAMES, "policy"):
-            raise LcnetError(f"the output has its own column {name!r}; ask for the tag as {name.upper()!r}")
+            raise UsageError(f"the output has its own column {name!r}; ask for the tag as {name.upper()!r}")
     return list(dict.fromkeys(filter(None, names)))
 
 

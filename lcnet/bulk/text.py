@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from lcnet.bulk.cells import Cells, format_column, format_policies, join_cells
 from lcnet.bulk.tables import WDL_NAMES, Table, list_columns
+from lcnet.errors import printable
 
 # What a spreadsheet would run. A signed number, such as a change of rating, is safe.
 _FORMULA = re.compile(r"(?![+-][\d.]*\Z)\s*[=+@-]|[\t\r]")
@@ -47,7 +48,6 @@ def write_csv(tables: Iterable[Table], stream: BinaryIO, tags: Sequence[str] = (
         stream.write(join_cells([*parts, format_policies(table, b" "), b"\n"], len(table)))
         stream.flush()
         header = b""
-    stream.write(header)
 
 
 def _quote_json(text: str) -> bytes:
@@ -55,5 +55,6 @@ def _quote_json(text: str) -> bytes:
 
 
 def _quote_csv(text: str) -> bytes:
+    text = printable(text)
     text = f"'{text}" if _FORMULA.match(text) else text
     return ('"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text).encode(errors="replace")

@@ -1,6 +1,7 @@
 """`lcnet accuracy`"""
 
 import json
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,10 @@ from typer import Argument, Option
 
 from lcnet.cli import options
 from lcnet.cli.reading import exit_if_skipped, read_with_progress
-from lcnet.errors import LcnetError, check_choice
+from lcnet.errors import UsageError, check_option
+
+_BAND_WIDTH = 100
+_NEEDS = {"skip_plies": "ply", "min_clock": "clock", "no_bullet": "time control", "same_band": "two ratings"}
 
 
 def run(
@@ -23,8 +27,12 @@ def run(
         float, Option(metavar="SECONDS", min=0, help="Leave out moves that left their player less time.")
     ] = 0,
     no_bullet: Annotated[bool, Option("--no-bullet", help="Leave out bullet games.")] = False,
-    band_width: Annotated[int, Option(metavar="POINTS", min=1, max=10_000, help="The width of a rating band.")] = 100,
+    same_band: Annotated[bool, Option("--same-band", help="Keep only games within one rating band.")] = False,
+    band_width: Annotated[
+        int, Option(metavar="POINTS", min=1, max=10_000, help="The width of a rating band.")
+    ] = _BAND_WIDTH,
     format_name: Annotated[str, Option("--format", metavar="NAME", help="table or jsonl.")] = "table",
+    encoding: options.TextEncoding = None,
     ray: options.RayAddress = None,
     backend: options.BackendName = None,
     device: options.Device = "cpu",
@@ -43,14 +51,15 @@ def run(
       lcnet accuracy games.pgn --net maia-1500 --skip-plies 10 --min-clock 30 --no-bullet
       lcnet accuracy lichess_db_puzzle.csv.zst --net maia-1900 --band-width 400
     """
-    from lcnet.bulk.accuracy import TAGS, Filters, summarise, tally_batch
+    from lcnet.bulk.accuracy import TAGS, summarise, tally_batch
+    from lcnet.bulk.facts import Filters
     from lcnet.bulk.inputs import Inputs
     from lcnet.bulk.workers import start_workers
 
-    check_choice("--format", format_name.lower(), ("table", "jsonl"))
-    inputs = Inputs(sources, tags=TAGS)
+    check_option("--format", format_name.lower(), ("table", "jsonl"))
+    inputs = Inputs(sources, tags=TAGS, encoding=encoding)
     if len(inputs.files) < len(sources):
-        raise LcnetError("a FEN by itself has no move to compare the net's with; give a PGN, EPD or CSV file")
+        raise UsageError("a FEN by itself has no move to compare the net's with; give a PGN, EPD or CSV file")
 
     keywords = {
         "backend": backend,
@@ -62,10 +71,16 @@ def run(
         "policy_head": policy_head,
         "tensorflow_python": tensorflow_python,
     }
-    job, filters = partial(tally_batch, band_width=band_width), Filters(skip_plies, min_clock, no_bullet)
+    job = partial(tally_batch, band_width=band_width)
+    filters = Filters(skip_plies, min_clock, no_bullet, band_width if same_band else 0)
     with start_workers(nets or [None], keywords, ray) as work, read_with_progress(inputs) as batches:
         rows = summarise(_name_nets(nets), work(job, filters.apply(batches)), band_width)
     print("\n".join(map(json.dumps, rows) if format_name.lower() == "jsonl" else _tabulate(rows)))
+    for name, count in (+filters.unjudged).items():
+        option, share = f"--{name.replace('_', '-')}", f"{count:,} of {filters.rows:,} positions"
+        print(f"lcnet: {option} could not apply to {share}, which have no {_NEEDS[name]}", file=sys.stderr)
+    if band_width != _BAND_WIDTH and all(row["band"] == "all" for row in rows):
+        print("lcnet: --band-width could not apply, since no position has a rating", file=sys.stderr)
     exit_if_skipped(inputs)
 
 

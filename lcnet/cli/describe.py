@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from lcnet.cli import options
-from lcnet.errors import check_choice
+from lcnet.errors import check_option
 from lcnet.net.architecture import INPUT_FORMATS, Architecture, Encoder, PolicyHead, Tower, Transformer
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def run(
     if source and named:
         raise BadParameter("give one net")
     path, format_name = Path(source) if source else named, format_name.lower()
-    check_choice("--format", format_name, ("table", "yaml"))
+    check_option("--format", format_name, ("table", "yaml"))
     if tensors and format_name != "table":
         raise BadParameter("--tensors lists a table, so it cannot be used with --format yaml")
     net = open_net(path)

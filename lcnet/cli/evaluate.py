@@ -8,8 +8,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lcnet.cli import options
-from lcnet.cli.reading import exit_if_skipped, join_loose_fen, read_with_progress
-from lcnet.cli.replacing import check_replacing
+from lcnet.cli.reading import exit_if_skipped, join_loose_fen, read_with_progress, refuse_unasked_input
+from lcnet.errors import LcnetError
+from lcnet.files import check_output
 
 
 def run(
@@ -32,6 +33,7 @@ def run(
         Path | None, Option("--output", "-o", metavar="FILE", help="Write here, in the format of the suffix.")
     ] = None,
     force: options.Force = False,
+    encoding: options.TextEncoding = None,
     ray: options.RayAddress = None,
     backend: options.BackendName = None,
     device: options.Device = "cpu",
@@ -58,10 +60,13 @@ def run(
     from lcnet.bulk.tables import read_tag_names, score_batch
     from lcnet.bulk.workers import start_workers
 
-    inputs = Inputs(join_loose_fen(sources), moves, read_tag_names(tags or []))
+    inputs = Inputs(join_loose_fen(sources), moves, read_tag_names(tags or []), encoding)
     output = None if output == Path("-") else output
-    destination = Destination(output, format_name, "jsonl" if inputs.files else "table")
-    check_replacing(output, [net, *inputs.files], force)
+    destination = Destination(output, format_name, "jsonl" if inputs.files else "table", force)
+    if output:
+        check_output(output, force, [net, *inputs.files])
+    if not (sources or moves):
+        refuse_unasked_input("startpos for the start position", even_if_silent=output is not None)
 
     keywords = {
         "backend": backend,
@@ -75,7 +80,9 @@ def run(
         "tensorflow_python": tensorflow_python,
     }
     with start_workers([net], keywords, ray) as work, read_with_progress(inputs, output is None) as batches:
-        destination.write((table for (table,) in work(partial(score_batch, top=top), batches)), inputs.tags)
+        tables = (table for (table,) in work(partial(score_batch, top=top), batches))
+        if not destination.write(tables, inputs.tags):
+            raise LcnetError(f"there was no position to score, so nothing was written: {inputs.summary()}")
     if unseen := [name for name in inputs.tags if name.lower() in inputs.unseen_tags]:
         print(f"lcnet: the input has no tag or column called {', '.join(unseen)}", file=sys.stderr)
     exit_if_skipped(inputs)

@@ -3,14 +3,34 @@
 import gc
 import io
 import logging
+import re
 import sys
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from lcnet.cli import accuracy, bench, compiling, convert, describe, evaluate, fetch, parity, plot, prune, train, uci
 from lcnet.cli.interrupts import ending_on_signals
-from lcnet.errors import LcnetError
+from lcnet.errors import LcnetError, UsageError, printable
+
+_PYTHON_TYPE = re.compile(r"<(list\[\w+\]|str|path)>")
+
+
+class _Command(TyperCommand):
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        """Of an option that is given twice, Typer would keep the last value and say nothing."""
+        options = self.make_parser(context).parse_args(list(arguments))[2]
+        for option, count in Counter(options).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                context.fail(f"{option.opts[0]} is given {count} times, and this command takes it once")
+        return super().parse_args(context, arguments)
+
+    def get_help(self, context: Any) -> str:
+        """Newer versions of Typer put Python's name for its type after each argument."""
+        return _PYTHON_TYPE.sub(lambda found: " " * len(found[0]), super().get_help(context))
+
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for name, module, summary in (
@@ -27,7 +47,7 @@ for name, module, summary in (
     ("bench", bench, "Time the engine's search."),
     ("compile", compiling, "Compile for this CPU now, so that no later command has to."),
 ):
-    app.command(name, short_help=summary)(module.run)
+    app.command(name, cls=_Command, short_help=summary)(module.run)
 
 
 def _print_version(wanted: bool) -> None:
@@ -60,7 +80,8 @@ def main() -> None:
         with ending_on_signals():
             app(prog_name="lcnet")
     except (LcnetError, OSError) as error:
-        sys.exit(f"lcnet: {' '.join(str(error).splitlines())}")
+        print(f"lcnet: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
     except MemoryError:
         sys.exit("lcnet: out of memory")
     finally:

@@ -19,6 +19,10 @@ Encoding = Annotated[
     str | None,
     Option("--encoding", metavar="NAME", help="For protobuf: linear16 (the default), float16, bfloat16 or float32."),
 ]
+TextEncoding = Annotated[
+    str | None,
+    Option("--encoding", metavar="NAME", help="The input's code page, such as cp1251, if not Unicode or Latin-1."),
+]
 MoveText = Annotated[str, Option(metavar="TEXT", help="Moves in SAN or UCI, played from the FEN.")]
 Force = Annotated[bool, Option("--force", "-f", help="Replace the output file if it exists.")]
 BackendName = Annotated[

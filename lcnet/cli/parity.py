@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from lcnet.cli import options
-from lcnet.cli.reading import exit_if_skipped, join_loose_fen
-from lcnet.errors import check_choice
+from lcnet.cli.reading import exit_if_skipped, join_loose_fen, refuse_unasked_input
+from lcnet.errors import check_option
 
 if TYPE_CHECKING:
     from lcnet.parity import Comparison
@@ -30,6 +30,7 @@ def run(
         str, Option(metavar="A,B", help="By default tensorflow,torch,numba; with --against, the device's usual one.")
     ] = "",
     format_name: Annotated[str, Option("--format", metavar="NAME", help="table or jsonl.")] = "table",
+    encoding: options.TextEncoding = None,
     device: options.Device = "cpu",
     half: options.Half = False,
     threads: options.Threads = None,
@@ -52,10 +53,12 @@ def run(
     from lcnet.bulk.inputs import Inputs
     from lcnet.parity import check_parity
 
-    check_choice("--format", format_name.lower(), _FORMATS)
+    check_option("--format", format_name.lower(), _FORMATS)
     if named and path:  # Then the first argument is a position too.
         sources = [path, *(sources or [])]
-    inputs = Inputs(join_loose_fen(sources)) if sources else None
+    if not sources:
+        refuse_unasked_input("close it for the built-in positions")
+    inputs = Inputs(join_loose_fen(sources), encoding=encoding) if sources or encoding else None
     comparisons = check_parity(
         named or path,
         against=against,

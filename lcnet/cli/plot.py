@@ -8,8 +8,8 @@ from typer import Argument, BadParameter, Option
 
 import lcnet
 from lcnet.cli import options
-from lcnet.cli.reading import join_loose_fen
-from lcnet.cli.replacing import check_replacing
+from lcnet.cli.reading import join_loose_fen, refuse_unasked_input
+from lcnet.files import check_output
 
 
 def run(
@@ -29,6 +29,7 @@ def run(
     channels: Annotated[str | None, Option(metavar="LIST", help="The channels or heads, such as 0-7,12.")] = None,
     square: Annotated[str | None, Option(metavar="NAME", help="Where attention looks from, such as e4.")] = None,
     force: options.Force = False,
+    encoding: options.TextEncoding = None,
     backend: options.BackendName = None,
     device: options.Device = "cpu",
     threads: options.Threads = None,
@@ -52,16 +53,20 @@ def run(
         raise BadParameter("give at most one FEN or file, and at most one of --activations, --attention and --filters")
     if (square and not attention) or (channels and not layers):
         raise BadParameter("--square needs --attention, and --channels needs a layer")
+    if filters and (source or moves or ply or game > 1):
+        raise BadParameter("--filters draws weights, so it takes no position")
     chosen = None if channels is None else _read_numbers(channels)
 
     from lcnet import plots
     from lcnet.bulk.inputs import Inputs
 
     plots.check_suffix(output)
-    inputs = Inputs(sources, moves, ["White", "Black"])
-    check_replacing(output, [net, *inputs.files], force)
+    inputs = Inputs(sources, moves, ["White", "Black"], encoding)
+    check_output(output, force, [net, *inputs.files])
+    if not (source or moves or filters):
+        refuse_unasked_input("startpos for the start position")
     if filters:
-        plots.plot_filters(net, filters, chosen).save(output)
+        plots.plot_filters(net, filters, chosen).save(output, force)
         return
     entry = inputs.find(game)
     board = entry.to_board(ply - 1 if ply else 1 if entry.kind == "puzzle" else None)
@@ -86,7 +91,7 @@ def run(
         picture = plots.plot_game(evaluator, board, title)
     else:
         picture = plots.plot_policy(evaluator, board, top)
-    picture.save(output)
+    picture.save(output, force)
 
 
 def _read_numbers(text: str) -> list[int]:

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from lcnet.cli import options
 from lcnet.cli.convert import print_agreement, print_written
-from lcnet.cli.reading import exit_if_skipped
+from lcnet.cli.reading import exit_if_skipped, refuse_unasked_input
 
 
 def run(
@@ -24,7 +24,10 @@ def run(
     samples: Annotated[int, Option(metavar="N", help="The number of sample positions.")] = 32_768,
     steps: Annotated[int, Option(metavar="N", min=0, help="Batches of 64 for which it imitates the original.")] = 512,
     seed: Annotated[int, Option(metavar="N", min=0, help="Chooses the sample positions.")] = 0,
-    encoding: options.Encoding = None,
+    encodings: Annotated[
+        list[str] | None,
+        Option("--encoding", metavar="NAME", help="Of a protobuf OUT, as for convert; or a FILE's code page."),
+    ] = None,
     force: options.Force = False,
     threads: options.Threads = None,
     tensorflow_python: options.TensorFlowPython = None,
@@ -46,12 +49,15 @@ def run(
     from lcnet.progress import track
     from lcnet.prune import check_request, choose_samples, measure_speeds, prune
 
+    encoding, code_page = _tell_apart(encodings or [])
     check_target(target, force, encoding)
+    if not sources:
+        refuse_unasked_input("close it for the net's own games")
     settings, net = Settings(threads=threads, tensorflow_python=tensorflow_python), open_net(source)
     channels = (0 if blocks else 0.5) if channels is None else channels
     check_request(net, channels, blocks)
     rehearse(net, target, encoding, settings)
-    inputs = Inputs(sources) if sources else None
+    inputs = Inputs(sources or [], encoding=code_page) if sources or code_page else None
     used, kept_aside = choose_samples(net, inputs, samples, seed, settings)
     pruned, widths = prune(net, used, channels, blocks, steps, threads, track)
     pruned = save_net(pruned, target, force=force, encoding=encoding, settings=settings) or pruned
@@ -63,3 +69,14 @@ def run(
     print_agreement(compare_nets(net, pruned, settings, [kept_aside]))
     if inputs:
         exit_if_skipped(inputs)
+
+
+def _tell_apart(encodings: list[str]) -> tuple[str | None, str | None]:
+    """The encoding of the weights, and that of the text. No name could be either."""
+    from lcnet.formats.protobuf.layers import ENCODINGS
+
+    of_weights = [name for name in encodings if name.lower() in ENCODINGS]
+    of_text = [name for name in encodings if name not in of_weights]
+    if len(of_weights) > 1 or len(of_text) > 1:
+        raise BadParameter(f"give at most one of {', '.join(ENCODINGS)}, and one code page", param_hint="--encoding")
+    return next(iter(of_weights), None), next(iter(of_text), None)

@@ -1,5 +1,8 @@
 """What the commands that read positions share: their arguments, their progress, and the count of what they skipped."""
 
+import os
+import select
+import stat
 import sys
 import time
 from collections.abc import Iterator
@@ -9,6 +12,7 @@ from typing import TYPE_CHECKING
 from typer import Exit
 
 from lcnet.cli import options
+from lcnet.errors import UsageError
 
 if TYPE_CHECKING:
     from lcnet.bulk.batches import Batch
@@ -18,6 +22,24 @@ if TYPE_CHECKING:
 def join_loose_fen(sources: list[str] | None) -> list[str]:
     """A FEN that is typed without quotes arrives in pieces. No source at all means the start position."""
     return [" ".join(sources)] if sources and sources[1:2] in (["w"], ["b"]) else sources or ["startpos"]
+
+
+def refuse_unasked_input(instead: str, even_if_silent: bool = False) -> None:
+    """With no source given, something on standard input means that the `-` was forgotten.
+
+    A program that starts lcnet may leave it a pipe that never speaks, so that counts only `even_if_silent`.
+    """
+    try:
+        status = os.fstat(sys.stdin.fileno())
+    except (AttributeError, OSError, ValueError):  # There is no standard input.
+        return
+    if stat.S_ISFIFO(status.st_mode):
+        has_spoken = sys.platform != "win32" and bool(select.select([sys.stdin], [], [], 0)[0])
+        is_unasked = bool(sys.stdin.buffer.peek(1)) if has_spoken else even_if_silent  # type: ignore[union-attr]
+    else:
+        is_unasked = stat.S_ISREG(status.st_mode) and status.st_size > 0
+    if is_unasked:
+        raise UsageError(f"standard input is a pipe or a file; give - to read it, or {instead}")
 
 
 @contextmanager

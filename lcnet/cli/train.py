@@ -53,6 +53,7 @@ def run(
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="For random weights and the order of the data; 0.")] = None,
     half: Annotated[bool | None, Option("--half", help="Compute in bfloat16. The weights stay in fp32.")] = None,
+    encoding: options.TextEncoding = None,
     checkpoint: Annotated[
         Path | None, Option(metavar="FILE", help="Where the run is kept; me.checkpoint.h5 for me.pb.gz.")
     ] = None,
@@ -94,6 +95,11 @@ def run(
         )
     if outcome.before:
         print(f"Before: {outcome.before}\nAfter:  {outcome.after}")
+    if outcome.gain and outcome.before and outcome.after:
+        gain, (low, high) = outcome.after.accuracy - outcome.before.accuracy, outcome.gain
+        print(f"Gain:   {100 * gain:+.2f} points (95% interval {100 * low:+.2f} to {100 * high:+.2f})")
+    if outcome.drift:
+        print("Drift:  " + ", ".join(f"{head} {change:.3f}" for head, change in outcome.drift.items()))
     if outcome.best_step:
         print(f"Wrote the net of step {outcome.best_step:,} of {outcome.steps:,} to {output}")
     else:

@@ -1,12 +1,22 @@
 """`lcnet uci`, which is also the program `lcnet-uci`."""
 
 import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from lcnet.cli import options
+from lcnet.errors import LcnetError, UsageError
 
 
 def run(
-    net: options.NetPath = None,
+    net: Annotated[
+        Path | None,
+        Option(
+            "--net", "-n", "--weights", "-w", metavar="NET", help="A network's file or name. By default the starter."
+        ),
+    ] = None,
     backend: options.BackendName = None,
     device: options.Device = "cpu",
     half: options.Half = False,
@@ -25,8 +35,11 @@ def run(
     from lcnet.engine.protocol import serve
 
     defaults = Options(weights_file=str(net or ""), device=device, half=half)
-    defaults.set("Backend", backend or "auto")
-    defaults.set("Threads", str(threads or 0))
+    try:
+        defaults.set("Backend", backend or "auto")
+        defaults.set("Threads", str(threads or 0))
+    except LcnetError as error:
+        raise UsageError(error) from None
     serve(defaults)
 
 

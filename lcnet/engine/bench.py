@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from copy import copy
 from typing import NamedTuple
 
 import chess
@@ -37,6 +38,7 @@ class Bench:
 
     def __init__(self, evaluator: Evaluator) -> None:
         self._options = Options()
+        evaluator = copy(evaluator)
         evaluator.temperature = self._options.policy_temperature
         self._runner, self._tree = Runner(evaluator), Tree(self._options.hash)
 

@@ -33,7 +33,7 @@ def compiling_beside() -> Iterator[None]:
 
 
 def _compile_the_rest() -> None:
-    """All that makes no moves, since each process would have to compile the rules for itself."""
+    """Compile the functions that do not call the rules of chess, which this process would have to compile again."""
     gc.disable()
     planes = encode_planes(read_fen(chess.STARTING_FEN), np.zeros(1, np.int64), 1, "no")
     load("starter", threads=1).forward(planes)

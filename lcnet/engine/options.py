@@ -1,4 +1,4 @@
-"""The UCI options. Where lc0 has an option of the same meaning, the name and the default are lc0's."""
+"""The UCI options. Where lc0 has an option for the same thing, the name is lc0's."""
 
 import math
 from dataclasses import dataclass, field, fields
@@ -7,8 +7,9 @@ from typing import Any
 from lcnet.errors import LcnetError, check_choice
 
 MAX_BATCH = 1024
-SCORE_TYPES = ("WDL_mu", "centipawn", "centipawn_2019", "centipawn_2018", "win_percentage", "Q", "W-L")
+SCORE_TYPES = ("auto", "WDL_mu", "centipawn", "centipawn_2019", "centipawn_2018", "win_percentage", "Q", "W-L")
 _EMPTY = "<empty>"
+_DEFAULT_NET = ("<autodiscover>", "<built in>")  # What wrappers of lc0 send to leave the choice to the engine.
 
 
 def _option(default: object, *names: str, limits: tuple[float, float] | None = None, of: tuple[str, ...] = ()) -> Any:
@@ -32,7 +33,8 @@ class Options:
     show_wdl: bool = _option(False, "UCI_ShowWDL")
     show_moves_left: bool = _option(False, "UCI_ShowMovesLeft")
     verbose_move_stats: bool = _option(False, "VerboseMoveStats")
-    score_type: str = _option("WDL_mu", "ScoreType", of=SCORE_TYPES)
+    log_live_stats: bool = _option(False, "LogLiveStats")
+    score_type: str = _option("auto", "ScoreType", of=SCORE_TYPES)
 
     backend: str = _option("auto", "Backend", of=("auto", "numba", "torch", "tensorflow"))
     device: str = _option("cpu", "Device")
@@ -46,6 +48,9 @@ class Options:
     cpuct_factor: float = _option(3.894, "CPuctFactor", limits=(0, 1000))
     fpu_value: float = _option(0.33, "FpuValue", limits=(-100, 100))
     smart_pruning_factor: float = _option(1.33, "SmartPruningFactor", limits=(0, 10))
+
+    def __post_init__(self) -> None:
+        self._default_net = self.weights_file = "" if self.weights_file in _DEFAULT_NET else self.weights_file
 
     def declarations(self) -> list[str]:
         """The `option` lines that answer `uci`. The present values are the defaults."""
@@ -75,6 +80,8 @@ class Options:
                         value = _read_number(known, text, option.type is int, *limits)
                     else:
                         value = _choose(known, text, choices) if choices else _read_text(text)
+                    if option.name == "weights_file" and value in _DEFAULT_NET:
+                        value = self._default_net
                     setattr(self, option.name, value)
                     return option.name
         raise LcnetError(f"there is no option {name[:60]!r}")

@@ -11,9 +11,10 @@ from lcnet.board.rules import NULL_MOVE
 from lcnet.engine.cold_start import compiling_beside
 from lcnet.engine.game import Game
 from lcnet.engine.limits import Request
+from lcnet.engine.lookahead import with_own_values
 from lcnet.engine.nodes import LOST, WON
 from lcnet.engine.options import Options
-from lcnet.engine.report import describe_moves, describe_search, move_name
+from lcnet.engine.report import BY_VALUE, choose_scale, describe_moves, describe_search, move_name, reported_branches
 from lcnet.engine.search import Runner, Search
 from lcnet.engine.tablebase import Tablebase, Verdict
 from lcnet.engine.tree import Branch, Tree
@@ -36,6 +37,7 @@ class Player:
         self._tablebase = Tablebase("", say)
         self._settings: dict[str, object] = {"tablebase": ""}  # What each part was last prepared for.
         self._is_new_game = True
+        self._scale = BY_VALUE
 
     def reseed(self) -> None:
         self._random.seed(self._options.seed if self._options.seed >= 0 else None)
@@ -67,7 +69,7 @@ class Player:
             try:
                 self._tree = Tree(options.hash)
             except MemoryError:
-                self._say(f"error: there is no room for a Hash of {options.hash} MB; using 16")
+                self._say(f"ERROR: there is no room for a Hash of {options.hash} MB; using 16")
                 self._tree, options.hash = Tree(16), 16
 
         evaluator = self._runner.evaluator
@@ -75,6 +77,8 @@ class Player:
         evaluator.history_fill = options.history_fill
         if self._has_changed("answers", (evaluator.temperature, evaluator.history_fill)):
             self._tree.clear()
+        if self._has_changed("scale", (net, options.score_type)):
+            self._scale = choose_scale(options.score_type, evaluator)
         if self._has_changed("introduction", introduction := self._introduce(self._runner)):
             self._say(introduction)
         return self._runner
@@ -87,12 +91,17 @@ class Player:
         if self._position is None:
             raise LcnetError("there is no position to search, since the last one was refused")
         game, tree, searches = Game.parse(self._position, self._options.chess960), self._tree, self._searches(runner)
-        search = Search(runner, tree, game, request, self._options)
+        options = self._options
+        search = Search(runner, tree, game, request, options)
         allowed = self._read_searchmoves(game, request.limits.searchmoves)
         verdict = self._probe(game, allowed, search) if searches else None
 
         def report(best: Branch) -> None:
-            self._send(*describe_search(tree, self._options, time.perf_counter() - request.received, verdict, best))
+            branches = reported_branches(tree, best, options.multipv)
+            if not searches:
+                branches = with_own_values(runner.evaluator, game, branches)
+            seconds = time.perf_counter() - request.received
+            self._send(*describe_search(tree, branches, options, self._scale, seconds, verdict))
 
         try:
             search.start(verdict.moves if verdict else allowed, searches)
@@ -100,6 +109,8 @@ class Player:
             for _ in search.batches() if searches else ():
                 if (elapsed := time.perf_counter() - request.received) > due:
                     due = elapsed + min(elapsed, _REPORT_INTERVAL)
+                    if options.log_live_stats:
+                        self._send(*describe_moves(tree, game.positions[-1]))
                     report(tree.branches()[0])
         except BaseException:
             tree.clear()  # Some leaves still wait for the net.
@@ -111,7 +122,7 @@ class Player:
         if tree.fullness >= 1:
             self._say(f"the tree has filled its {tree.megabytes} MB; raise Hash to search further")
         best = self._choose(tree.branches())
-        if self._options.verbose_move_stats:
+        if options.verbose_move_stats or options.log_live_stats:
             self._send(*describe_moves(tree, game.positions[-1]))
         report(best)
         return " ponder ".join(map(move_name, tree.line(best)[:2]))
@@ -144,7 +155,7 @@ class Player:
     def _introduce(self, runner: Runner) -> str:
         evaluator, options = runner.evaluator, self._options
         name = catalogue.net_name(evaluator.metadata) or Path(options.weights_file).name
-        mode = "search" if self._searches(runner) else "policy (one evaluation a move, no search)"
+        mode = "search" if self._searches(runner) else "policy (no search)"
         return f"net {name}, mode {mode}, {evaluator.backend} on {evaluator.settings.device}"
 
     def _read_searchmoves(self, game: Game, words: list[str]) -> list[int]:
@@ -153,7 +164,7 @@ class Player:
             try:
                 moves.append(game.read_move(word))
             except LcnetError as error:
-                self._say(f"error: searchmoves: {error}")
+                self._say(f"ERROR: searchmoves: {error}")
         return [move for move in moves if move != NULL_MOVE]
 
     def _probe(self, game: Game, moves: list[int], search: Search) -> Verdict | None:

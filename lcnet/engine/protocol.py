@@ -1,6 +1,7 @@
 """UCI. One thread reads commands and answers the urgent ones; another does all the rest, in order."""
 
 import logging
+import os
 import queue
 import re
 import threading
@@ -11,12 +12,13 @@ from typing import TYPE_CHECKING, TextIO
 
 from lcnet.engine.limits import Limits, Request
 from lcnet.engine.options import Options
-from lcnet.errors import LcnetError
+from lcnet.errors import LcnetError, printable
 
 if TYPE_CHECKING:
     from lcnet.engine.player import Player
 
-NO_MOVE = "0000"
+NO_MOVE = "(none)"  # python-chess would take "0000" for a null move, and play it.
+NAME = "lcnet for Leela nets"  # Nibbler asks for move statistics only if it finds "Leela" here.
 MAX_COMMAND = 1 << 20  # Characters. The longest game takes a tenth of that.
 
 _COMMAND = re.compile(
@@ -49,7 +51,7 @@ class Session(logging.Handler):
                     break
                 self._obey(match[1].lower(), line[match.end() :].strip())
             elif line.strip():
-                self._say(f"error: unknown command {line.split()[0][:60]!r}")
+                self._say(f"ERROR: unknown command {line.split()[0][:60]!r}")
         self._obey("stop", "")
         self._jobs.put(None)
         worker.join(_FAREWELL_SECONDS)
@@ -61,7 +63,7 @@ class Session(logging.Handler):
         requests = self._requests.copy()
         match command:
             case "uci":
-                self._send("id name lcnet", "id author the lcnet authors", *self._declarations, "uciok")
+                self._send(f"id name {NAME}", "id author the lcnet authors", *self._declarations, "uciok")
             case "isready" if any(not request.is_stopped for request in requests):
                 self._send("readyok")
             case "isready":
@@ -102,9 +104,9 @@ class Session(logging.Handler):
         try:
             return job()
         except LcnetError as error:
-            self._say(f"error: {error}")
+            self._say(f"ERROR: {error}")
         except Exception as error:
-            self._say(f"error: unexpected {type(error).__name__}: {error}")
+            self._say(f"ERROR: unexpected {type(error).__name__}: {error}")
         return None
 
     def _set_option(self, text: str) -> None:
@@ -115,14 +117,14 @@ class Session(logging.Handler):
 
     def _go(self, request: Request) -> None:
         for fault in request.limits.faults:
-            self._say(f"error: go: {fault}")
+            self._say(f"ERROR: go: {fault}")
         answer = self._attempt(lambda: self._player.go(request))
         request.wait()
         self._requests.remove(request)
         self._send(f"bestmove {answer or NO_MOVE}")
 
     def _say(self, text: str) -> None:
-        self._send(f"info string {' '.join(text.splitlines())}")
+        self._send(f"info string {printable(' '.join(text.splitlines()))}")
 
     def _send(self, *lines: str) -> None:
         with self._output_lock, suppress(OSError, ValueError):  # The GUI has gone, or the program is ending.
@@ -130,10 +132,22 @@ class Session(logging.Handler):
             self._output.flush()
 
 
+def _take_standard_input() -> int:
+    """Move it to a descriptor of its own.
+
+    On Windows a library that is being loaded, such as NumPy, looks at standard input, and that waits for as long as
+    another thread is reading the same pipe.
+    """
+    own = os.dup(0)
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    return own
+
+
 def serve(options: Options) -> None:
     """Speak UCI on standard input and output."""
     with (
-        open(0, encoding="utf-8-sig", errors="surrogateescape", closefd=False) as commands,
+        open(_take_standard_input(), encoding="utf-8-sig", errors="surrogateescape") as commands,
         suppress(KeyboardInterrupt, BrokenPipeError),
         open(1, "w", encoding="utf-8", errors="replace", closefd=False) as output,
     ):

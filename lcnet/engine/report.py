@@ -2,17 +2,23 @@
 
 import math
 
+import numpy as np
+
 from lcnet.board.bitboards import Integers
 from lcnet.board.moves import move_names
-from lcnet.board.records import to_chess_move
+from lcnet.board.records import START_POSITION, to_chess_move
 from lcnet.board.rules import BISHOPS, CASTLING_MOVE, QUEENS, SIDE
+from lcnet.catalogue import imitates_people
 from lcnet.engine.bare_king import as_reported
 from lcnet.engine.nodes import DRAWN, LOST, NONE, UNPROVEN, WON
 from lcnet.engine.options import Options
 from lcnet.engine.tablebase import Verdict
 from lcnet.engine.tree import Branch, Tree
+from lcnet.evaluator import Evaluator
 
 TABLEBASE_WIN = 20000  # Centipawns.
+BY_VALUE = "value"  # The scale that lc0's WDL_mu falls back on, which takes no notice of draws.
+_ENGINE_DRAWS = 0.3  # Nets from self-play expect at least this share of draws from the start position, and Maia 0.04.
 
 _INDICES = {name: index for index, name in enumerate(move_names())}
 _MIRROR = str.maketrans("12345678", "87654321")
@@ -20,6 +26,17 @@ _MIRROR = str.maketrans("12345678", "87654321")
 
 def move_name(move: int) -> str:
     return to_chess_move(move).uci()
+
+
+def choose_scale(score_type: str, evaluator: Evaluator) -> str:
+    """WDL_mu measures a lead against the width of the drawing margin, so it needs a net that expects an engine's."""
+    if score_type not in ("auto", "WDL_mu"):
+        return score_type
+    wdl = evaluator.evaluate_positions(START_POSITION[None].copy(), np.zeros(1, np.int64)).wdl
+    if wdl is None:
+        return BY_VALUE
+    expects_draws = wdl[0, 1] >= _ENGINE_DRAWS and not imitates_people(evaluator.metadata)
+    return "WDL_mu" if score_type == "WDL_mu" or expects_draws else BY_VALUE
 
 
 def centipawns(score_type: str, value: float, draw: float) -> int:
@@ -37,21 +54,28 @@ def centipawns(score_type: str, value: float, draw: float) -> int:
             return int(10000 * value)
     fallback = 45 * math.tan(1.56728071628 * value)
     win, loss = (1 + value - draw) / 2, (1 - value - draw) / 2
-    if min(win, draw, loss) <= 0.0001 or abs(value) + draw >= 0.996:
+    if score_type == BY_VALUE or min(win, draw, loss) <= 0.0001 or abs(value) + draw >= 0.996:
         return int(fallback)
     against_loss, against_win = math.log(1 / loss - 1), math.log(1 / win - 1)
     mu = (against_loss - against_win) / (against_loss + against_win)
     return int(100 * mu if abs(mu) < 1 or abs(fallback) < abs(100 * mu) else fallback)
 
 
-def describe_search(tree: Tree, options: Options, seconds: float, verdict: Verdict | None, best: Branch) -> list[str]:
-    """A line for each of the MultiPV best moves, starting with `best`."""
+def reported_branches(tree: Tree, best: Branch, count: int) -> list[Branch]:
+    """So many of the best moves, starting with `best`."""
+    others = [branch for branch in tree.branches() if branch.move != best.move] if count > 1 else []
+    return [best, *others][:count]
+
+
+def describe_search(
+    tree: Tree, branches: list[Branch], options: Options, scale: str, seconds: float, verdict: Verdict | None
+) -> list[str]:
+    """A line for each of the branches."""
     state, lines = tree.state, []
     counts = f"depth {tree.depth} seldepth {state['max_depth'] + 1} time {int(seconds * 1000)} nodes {tree.visits}"
     rates = f"hashfull {int(tree.fullness * 1000)} nps {int(state['playouts'] / max(seconds, 1e-6))}"
-    others = [branch for branch in tree.branches() if branch.move != best.move] if options.multipv > 1 else []
-    for number, branch in enumerate([best, *others][: options.multipv], 1):
-        words = ["info", counts, _describe_outlook(tree, branch, options, verdict), rates]
+    for number, branch in enumerate(branches, 1):
+        words = ["info", counts, _describe_outlook(tree, branch, options, scale, verdict), rates]
         words.append(f"tbhits {verdict.probes if verdict else 0}")
         if options.multipv > 1:
             words.append(f"multipv {number}")
@@ -59,7 +83,7 @@ def describe_search(tree: Tree, options: Options, seconds: float, verdict: Verdi
     return lines
 
 
-def _describe_outlook(tree: Tree, branch: Branch, options: Options, verdict: Verdict | None) -> str:
+def _describe_outlook(tree: Tree, branch: Branch, options: Options, scale: str, verdict: Verdict | None) -> str:
     value, draw = branch.value, branch.draw
     if branch.proof in (WON, LOST):
         text = f"score mate {(branch.plies // 2 + 1) * (1 if branch.proof == LOST else -1)}"
@@ -69,7 +93,7 @@ def _describe_outlook(tree: Tree, branch: Branch, options: Options, verdict: Ver
         if tree.is_guided:
             value = as_reported(value)
             draw = 1 - abs(value)
-        text = f"score cp {centipawns(options.score_type, value, draw)}"
+        text = f"score cp {centipawns(scale, value, draw)}"
     if options.show_wdl:
         win, loss = (max(round(500 * (1 + sign * value - draw)), 0) for sign in (1, -1))
         text += f" wdl {win} {max(1000 - win - loss, 0)} {min(loss, 1000 - win)}"

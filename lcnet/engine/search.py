@@ -128,16 +128,16 @@ class Search:
         longest = _LONGEST_BATCH if self._most_visits == MAX_VISITS else math.inf
         in_time = max(min(seconds / 2, longest) / runner.seconds_per_node, 1)
         expected = min(self._most_visits, visits + seconds / runner.seconds_per_node)
-        room = min(expected / _BATCHES_PER_SEARCH, visits / 4)  # For leaves that wait for the net.
+        most_waiting = min(expected / _BATCHES_PER_SEARCH, visits / 4)  # Leaves that may wait for the net at once.
         if self._options.minibatch_size:
             size = int(min(self._options.minibatch_size, in_time))
         else:
-            useful = min(runner.best_batch, room)
+            useful = min(runner.best_batch, most_waiting)
             if visits >= _BATCHES_PER_SEARCH * runner.best_batch:  # A large tree can halve the cost of the calls.
                 useful = min(2 * runner.best_batch, runner.largest_batch)
             size = int(min(max(useful, min(runner.threads, visits)), in_time))
             size = size - size % runner.threads or size
-        batches_out = min(room, in_time) // max(size, runner.best_batch)
+        batches_out = min(most_waiting, in_time) // max(size, runner.best_batch)
         return size, int(min(max(batches_out, 1), runner.evaluator.batches_out))
 
     def _is_done(self) -> bool:

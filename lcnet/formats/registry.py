@@ -1,21 +1,18 @@
 """Read a net of any format, chosen by content, and write one, chosen by suffix."""
 
-import gzip
 import io
 import os
 import re
-import zlib
-from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from lcnet.errors import LcnetError, located
+from lcnet.compression import kind_of, packing, unpacked
+from lcnet.errors import LcnetError, UsageError, located
 from lcnet.files import StrPath, write_atomically
-from lcnet.formats import text
 from lcnet.formats.limits import MAX_BYTES, check_size, size_limit
-from lcnet.net.net import Floats, Net
+from lcnet.net.net import Net
 
 _CHUNK_BYTES = 1 << 20
 
@@ -45,11 +42,7 @@ _LOOKALIKES = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|\?xml)": "an HTML page; download the file that it links to",
     rb"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the real file",
     rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a]": "an ONNX model; give the Leela net that it was made from",
-    rb"(?s)PK\x03\x04.{26,300}data\.pkl|\x80[\x02-\x05]": "a PyTorch checkpoint or another pickle, which is never run",
-    rb"PK\x03\x04": "a zip archive; unpack it first",
-    rb"(?s).{257}ustar": "a tar archive; unpack it first",
-    rb"\x1f\x8b": "gzipped twice; gunzip it first",
-    rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d|7z\xbc\xaf": "compressed, but not with gzip; unpack it first",
+    rb"\x80[\x02-\x05]": "a PyTorch checkpoint or another pickle, which is never run",
     rb"[\x03-\x07]\x00\x00\x00": "Leela training data",
     rb"layers \d": "a layer dump, which lcnet writes but does not read",
     rb"\xff\xfe|\xfe\xff": "UTF-16 text; save it as UTF-8",
@@ -60,32 +53,19 @@ _LOOKALIKES = {
 
 
 def read_net(path: StrPath) -> Net:
-    """Read a net. The content decides the format, gzipped or not."""
+    """Read a net. The content decides the format, compressed or not."""
     with located(path):
         kind, content = read_content(Path(path).expanduser())
         return kind.module.read(content)
 
 
-def read_weights_file(path: StrPath) -> tuple[int, int, list[Floats]]:
-    """The filters, the blocks, and one flat array for each line that the net has, or would have, as text weights."""
-    net = read_net(path)
-    with located(path):
-        rows = text.rows_of(net)
-    return net.architecture.body.width, text.count_blocks(rows), rows
-
-
-def write_net(net: Net, path: StrPath, encoding: str | None = None) -> None:
-    """Write a net, replacing any file of that name. `encoding` is for protobuf, where the default is "linear16"."""
-    kind, name = format_for(path), Path(path).name.lower()
+def write_net(net: Net, path: StrPath, encoding: str | None = None, force: bool = True) -> None:
+    """Write the format that the suffix names. `encoding` is for protobuf, where the default is "linear16"."""
+    kind = format_for(path)
     if encoding is not None and kind != PROTOBUF:
-        raise LcnetError(f"{path}: only protobuf files have a choice of encoding")
+        raise UsageError(f"{path}: only protobuf files have a choice of encoding")
     options = {} if encoding is None else {"encoding": encoding}
-    with (
-        write_atomically(path) as file,
-        located(path),
-        # Weights hardly compress, so higher levels only cost time. With no name or date, equal nets give equal files.
-        gzip.GzipFile("", "wb", 1, file, mtime=0) if name.endswith(".gz") else nullcontext(file) as stream,
-    ):
+    with write_atomically(path, force) as file, located(path), packing(file, os.fspath(path)) as stream:
         kind.module.write(net.rechecked(), stream, **options)
 
 
@@ -99,20 +79,16 @@ def format_for(path: StrPath) -> Format:
 
 
 def read_content(path: Path) -> tuple[Format, io.BytesIO]:
-    """A file's format, and its bytes, gunzipped if need be."""
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if not file.peek(2).startswith(b"\x1f\x8b"):
-            if size > MAX_BYTES:
-                _recognise(file.read(_CHUNK_BYTES))  # That it is no net at all would be the better thing to say.
-                check_size(size, MAX_BYTES)
-            return _read_limited(file, MAX_BYTES)
-        try:
-            return _read_limited(gzip.GzipFile(fileobj=file), size_limit(size))
-        except EOFError:
-            raise LcnetError("the file is incomplete: its gzip data ends early; download or copy it again") from None
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise LcnetError(f"the file's gzip data is damaged ({error})") from None
+    """A file's format, and its bytes, unpacked if need be."""
+    with path.open("rb") as file, unpacked(file) as contents:
+        size, stream = os.fstat(file.fileno()).st_size, next(contents)
+        if stream is file and size > MAX_BYTES:
+            _recognise(file.read(_CHUNK_BYTES))  # That it is no net at all would be the better thing to say.
+            check_size(size, MAX_BYTES)
+        found = _read_limited(stream, MAX_BYTES if stream is file else size_limit(size))
+        if next(contents, None):
+            raise LcnetError("the zip archive holds several files; unpack it first")
+        return found
 
 
 def _read_limited(stream: io.BufferedIOBase, limit: int) -> tuple[Format, io.BytesIO]:
@@ -130,5 +106,6 @@ def _recognise(start: bytes) -> Format:
     for kind in FORMATS:
         if kind.signature and re.match(kind.signature, start):
             return kind
-    guess = next(guess for pattern, guess in _LOOKALIKES.items() if re.match(pattern, start))
+    guesses = (guess for pattern, guess in _LOOKALIKES.items() if re.match(pattern, start))
+    guess = f"a {name} file" if (name := kind_of(io.BufferedReader(io.BytesIO(start)))) else next(guesses)
     raise LcnetError(f"not a Leela net: the file seems to be {guess}")

@@ -1,6 +1,5 @@
 """Leela's text weights of 2018, version 2: the version, then one line of numbers for each tensor."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterable, Sequence
@@ -25,7 +24,9 @@ _NUMBERS_AT_ONCE = 1 << 16
 
 def read(content: io.BytesIO) -> Net:
     with content:
-        text = content.getvalue().removeprefix(codecs.BOM_UTF8)
+        text = content.getvalue()
+    if not text.isascii():
+        text = text.decode("utf-8-sig", "replace").encode()
     if (version := int(next(re.finditer(rb"\d+", text))[0])) != VERSION:
         kind = _OTHER_VERSIONS.get(version, "")
         raise LcnetError(f"text weights of version {version}{kind} are not supported; only version {VERSION} is")

@@ -1,1 +1,7 @@
 """What a network is: its architecture, its named tensors, and folding."""
+
+from functools import partial
+
+from lcnet.submodules import submodule
+
+__getattr__ = partial(submodule, __name__)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeVar
 
-from lcnet.errors import check_choice
+from lcnet.errors import check_option
 
 PLANES = 112
 SQUARES = 64
@@ -151,6 +151,16 @@ class Architecture:
         return self.value_heads[0]
 
     @property
+    def running_heads(self) -> list[str]:
+        """The names of the heads that backends run, as their tensors' names begin."""
+        return [f"policy.{self.policy.name}", f"value.{self.value.name}", *["moves_left"] * bool(self.moves_left)]
+
+    @property
+    def all_heads(self) -> list[str]:
+        policies = [f"policy.{head.name}" for head in self.policy_heads]
+        return [*policies, *(f"value.{head.name}" for head in self.value_heads), *self.running_heads[2:]]
+
+    @property
     def attention_policy_activation(self) -> Activation:
         return "selu" if isinstance(self.body, Tower) else self.activation
 
@@ -173,5 +183,5 @@ Head = TypeVar("Head", PolicyHead, ValueHead)
 
 def _put_first(what: str, heads: tuple[Head, ...], name: str | None) -> tuple[Head, ...]:
     if name is not None:
-        check_choice(f"{what} for this net", name, [head.name for head in heads])
+        check_option(f"{what} for this net", name, [head.name for head in heads])
     return tuple(sorted(heads, key=lambda head: head.name != name))

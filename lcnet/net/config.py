@@ -3,13 +3,14 @@
 import math
 import reprlib
 from collections.abc import Collection, Sequence
-from pathlib import Path
+from difflib import get_close_matches
 from typing import Any, get_args
 
 import yaml
 
 from lcnet.errors import LcnetError, check_choice, located
 from lcnet.files import StrPath
+from lcnet.lines import Lines
 from lcnet.net.architecture import (
     INPUT_FORMATS,
     SQUARES,
@@ -26,6 +27,7 @@ from lcnet.net.architecture import (
     Transformer,
     ValueHead,
 )
+from lcnet.net.dialects import translate
 from lcnet.net.net import MAX_LAYER_WIDTH
 from lcnet.net.shapes import tensor_shapes
 from lcnet.net.validation import MAX_HEADS, MAX_LAYERS, check_architecture
@@ -33,6 +35,8 @@ from lcnet.net.validation import MAX_HEADS, MAX_LAYERS, check_architecture
 MAX_CONFIG_BYTES = 1 << 18
 MAX_ALIASES = 30  # Merging each can double the work of PyYAML 6.0.3 and older.
 MAX_PARAMETERS = 2_000_000_000
+
+_MOST_NAMED = 20  # Unknown keys in one message.
 
 Keys = dict[str, Any]
 
@@ -50,7 +54,6 @@ _MODEL_KEYS = (
     *("use_smolgen", *_SMOLGEN_KEYS, "smolgen_activation"),
     *(*_POLICY_KEYS, "policy_heads", *_VALUE_KEYS, "value_heads"),
     *("moves_left", "moves_left_embedding_size", "moves_left_hidden_size"),
-    *("input_gate", "dropout_rate", "virtual_batch_size"),  # Leela's trainer reads these; they leave the net as it is.
 )
 
 
@@ -72,7 +75,8 @@ def from_yaml(config: str | bytes) -> Architecture:
     document = _parse(config)
     if not isinstance(document, dict) or "model" not in document:
         raise LcnetError("expected a YAML config with a `model` section")
-    architecture = _Section("model", document["model"], _MODEL_KEYS).architecture()
+    model = translate(document) if isinstance(document["model"], dict) else document["model"]
+    architecture = _Section("model", model, _MODEL_KEYS).architecture()
     check_architecture(architecture)
     if (size := sum(map(math.prod, tensor_shapes(architecture).values()))) > MAX_PARAMETERS:
         raise LcnetError(f"the model would have {size:,} parameters, and the limit is {MAX_PARAMETERS:,}")
@@ -80,8 +84,12 @@ def from_yaml(config: str | bytes) -> Architecture:
 
 
 def read_config(path: StrPath) -> Architecture:
-    with located(path), Path(path).open("rb") as file:
-        return from_yaml(file.read(MAX_CONFIG_BYTES + 1))
+    with located(path):
+        text = ""
+        for line in Lines(path):
+            if len(text := text + line) > MAX_CONFIG_BYTES:
+                break
+        return from_yaml(text)
 
 
 def _parse(config: str | bytes) -> object:
@@ -188,6 +196,11 @@ def _head_keys(list_key: str, heads: dict[str, Keys]) -> Keys:
     return first | {list_key: entries}
 
 
+def _with_nearest(key: object, known: Collection[str]) -> str:
+    nearest = get_close_matches(str(key)[:100], known, n=1)
+    return reprlib.repr(key) + (f" (the nearest is {nearest[0]})" if nearest else "")
+
+
 class _Section:
     """The `model` mapping, or one head's entry laid over it. Each value is checked as it is read."""
 
@@ -195,7 +208,8 @@ class _Section:
         if not isinstance(keys, dict):
             raise LcnetError(f"{place}: expected keys and values, found {reprlib.repr(keys)}")
         if unknown := [key for key in keys if key not in known]:
-            raise LcnetError(f"{place}: unknown key {reprlib.repr(unknown[0])}")
+            named = ", ".join(_with_nearest(key, known) for key in unknown[:_MOST_NAMED])
+            raise LcnetError(f"{place}: unknown key{'s' * (len(unknown) > 1)} {named}")
         self.place = place
         self.keys: Keys = (inherited or {}) | {key: value for key, value in keys.items() if value is not None}
         # Leela's trainer has demanded squeeze-excitation since it changed the default heads.

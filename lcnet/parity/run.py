@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from lcnet.backends.protocol import Settings
-from lcnet.backends.registry import choose_backend, choose_device, create_backend
+from lcnet.backends.registry import choose_backend, choose_device, create_backend, has_half
 from lcnet.backends.tensorflow.backend import TensorFlowBackend
 from lcnet.backends.tensorflow.process import TensorFlowProcess
 from lcnet.bulk.batches import Batch
 from lcnet.catalogue import open_net
-from lcnet.errors import LcnetError
+from lcnet.errors import UsageError
 from lcnet.files import StrPath
 from lcnet.net.net import Net
 from lcnet.parity.comparison import FILES, FP32, HALF, Comparison, Side, compare
@@ -54,6 +54,8 @@ def check_parity(
         processes = [start_process() for name in (reference, *candidates) if name == WITNESS]
         net = open_net(path).choose_heads(policy_head, value_head)
         other = net if against is None else open_net(against).choose_heads(policy_head, value_head)
+        if settings.half:
+            candidates = _with_half(candidates, other, is_named=bool(backends))
         batches = [hard_positions()] if batches is None else batches
         sides = [create_side(name, against or path, other, settings) for name in candidates]
         limits = HALF if settings.half else FP32 if against is None else FILES
@@ -72,6 +74,14 @@ def compare_nets(
     return compare(one, [other], [hard_positions()] if batches is None else batches, FILES)[0]
 
 
+def _with_half(candidates: list[str], net: Net, is_named: bool) -> list[str]:
+    """A backend that would run in fp32 must not pass as a test of `half`."""
+    able = [name for name in candidates if has_half(name, net.architecture)]
+    if not able or (is_named and able != candidates):
+        raise UsageError("the numba backend runs a tower in fp32, so it has no half to check; use --backends torch")
+    return able
+
+
 def _choose_backends(names: Sequence[str] | None, settings: Settings, two_files: bool) -> tuple[str, list[str]]:
     is_exact = settings.device == "cpu" and not settings.half
     if not names:
@@ -84,5 +94,5 @@ def _choose_backends(names: Sequence[str] | None, settings: Settings, two_files:
         choose_backend(name, settings.device) for name in dict.fromkeys(names) if repeats or name != reference
     ]
     if not candidates:
-        raise LcnetError(f"there is nothing to compare {reference} with; name a second backend")
+        raise UsageError(f"there is nothing to compare {reference} with; name a second backend")
     return reference, candidates

@@ -15,6 +15,7 @@ from lcnet.board.policy import list_moves
 from lcnet.bulk.batches import Batch
 from lcnet.errors import LcnetError
 from lcnet.net.architecture import MOVES
+from lcnet.training.imitation import as_points
 
 STEP = 32  # Positions at a time.
 _DAMPING = 1e-3  # Holds a refitted weight to its old value where the samples say little.
@@ -32,11 +33,8 @@ def to_tensors(model: LeelaModel, batch: Batch) -> tuple[Tensor, Tensor]:
 
 
 def answers(model: LeelaModel, planes: Tensor, legal: Tensor) -> Tensor:
-    """A row for each position, in which distance means disagreement: the roots of all the probabilities."""
-    policy, value, moves_left = model.logits(planes)
-    value = value if value.shape[1] == 3 else torch.cat([value, -value], dim=1)  # tanh is a softmax of two.
-    moves, results = ((logits.log_softmax(dim=1) / 2).exp() for logits in (policy.masked_fill(~legal, -1e9), value))
-    return torch.cat([moves, results] if moves_left is None else [moves, results, moves_left / 100], dim=1)
+    """A row for each position, in which distance means disagreement on the heads that run."""
+    return as_points(model.head_logits(planes, model.architecture.running_heads), legal)
 
 
 class Judge:

@@ -8,7 +8,8 @@ from torch import Tensor
 from lcnet.backends.torch.layers import ConvUnit
 from lcnet.backends.torch.model import LeelaModel
 from lcnet.bulk.batches import Batch
-from lcnet.prune.measures import STEP, Track, answers, damped, stepwise, to_tensors, windows
+from lcnet.prune.measures import STEP, Track, damped, stepwise, to_tensors, windows
+from lcnet.training.imitation import disagreement
 
 _LEARNING_BATCH = 64
 
@@ -41,14 +42,15 @@ def imitate(smaller: LeelaModel, original: LeelaModel, samples: Batch, steps: in
     """Distil the original into the smaller model. Batch norm keeps its statistics."""
     groups = [{"params": [part], "lr": rate * float(part.square().mean().sqrt())} for part in smaller.parameters()]
     smaller.requires_grad_(True)
+    heads = original.architecture.all_heads
     optimiser = torch.optim.Adam(groups)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 20, 1 - step / steps))
     for step in track(range(steps), "Imitating the original"):
         rows = samples.rows.take(range(step * _LEARNING_BATCH, (step + 1) * _LEARNING_BATCH), mode="wrap")
-        inputs = to_tensors(original, Batch(samples.positions, rows))
-        expected = answers(original, *inputs)
+        planes, legal = to_tensors(original, Batch(samples.positions, rows))
+        expected = original.head_logits(planes, heads)
         with torch.enable_grad():
-            (answers(smaller, *inputs) - expected).square().sum().backward()
+            disagreement(smaller.head_logits(planes, heads), expected, legal).sum().backward()
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()

@@ -10,11 +10,11 @@ import torch
 
 from lcnet.backends.protocol import Settings
 from lcnet.backends.registry import choose_backend, create_backend
-from lcnet.backends.torch.device import exact_and_tuned
+from lcnet.backends.torch.device import exact_and_tuned, needing_memory
 from lcnet.backends.torch.model import LeelaModel
 from lcnet.board.planes import encode_planes
 from lcnet.bulk.batches import Batch
-from lcnet.errors import LcnetError
+from lcnet.errors import LcnetError, UsageError
 from lcnet.net.architecture import Tower
 from lcnet.net.net import Net
 from lcnet.net.padding import narrowed, ungrouped
@@ -35,11 +35,11 @@ def check_request(net: Net, channels: float, blocks: int) -> Tower:
     if not isinstance(tower := net.architecture.body, Tower):
         raise LcnetError("only a residual tower can be pruned, and this net is a transformer")
     if not 0 <= channels < 1:
-        raise LcnetError(f"the share of channels to drop must be at least 0 and below 1, such as 0.5; found {channels}")
+        raise UsageError(f"the share of channels to drop must be at least 0 and below 1, such as 0.5; found {channels}")
     if not 0 <= blocks < len(tower.blocks):
-        raise LcnetError(f"the net has {len(tower.blocks)} blocks and one must remain, so {blocks} cannot be dropped")
+        raise UsageError(f"the net has {len(tower.blocks)} blocks and one must remain, so {blocks} cannot be dropped")
     if not channels and not blocks:
-        raise LcnetError("there is nothing to drop; give a share of channels or a number of blocks")
+        raise UsageError("there is nothing to drop; give a share of channels or a number of blocks")
     return tower
 
 
@@ -60,7 +60,7 @@ def prune(
     net = ungrouped(net)
     original = LeelaModel.from_net(net, train=True, share=True).eval().requires_grad_(False)
     judged, others = np.split(samples.rows, [min(_JUDGED, len(samples.rows) // 4)])
-    with exact_and_tuned(threads), torch.no_grad():
+    with exact_and_tuned(threads), needing_memory("pruning this net"), torch.no_grad():
         judge = Judge(original, Batch(samples.positions, judged))
         remaining = list(range(count))
         for _ in track(range(blocks), "Choosing blocks") if blocks else ():

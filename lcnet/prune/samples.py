@@ -7,7 +7,7 @@ import numpy as np
 from lcnet.backends.protocol import Settings
 from lcnet.backends.registry import choose_backend
 from lcnet.bulk.batches import Batch
-from lcnet.errors import LcnetError
+from lcnet.errors import LcnetError, UsageError
 from lcnet.evaluator import Evaluator
 from lcnet.net.net import Net
 from lcnet.selfplay import play_positions
@@ -25,7 +25,7 @@ def choose_samples(
     They come from the start of `batches`, or else from games in which the net draws both sides' moves from its policy.
     """
     if not MIN_SAMPLES <= count <= MAX_SAMPLES:
-        raise LcnetError(f"the number of samples must be from {MIN_SAMPLES} to {MAX_SAMPLES:,}; found {count}")
+        raise UsageError(f"the number of samples must be from {MIN_SAMPLES} to {MAX_SAMPLES:,}; found {count}")
     random, aside = np.random.default_rng(seed), min(count // 4, _KEPT_ASIDE)
     if batches is None:
         evaluator = Evaluator(net, choose_backend(None, "cpu"), settings or Settings(), "fen_only", 1.0)

@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from lcnet.formats.registry import HDF5, read_content
 from lcnet.net.net import Net, Tensors
 from lcnet.net.plain import build
 from lcnet.training.dataset import Place
-from lcnet.training.learner import Score
+from lcnet.training.learner import Score, Teacher
 from lcnet.training.plan import Plan
 
 
@@ -40,12 +40,21 @@ class Checkpoint:
     before: Score | None = None
     best: Score | None = None
     best_step: int = 0
+    start_net: Net | None = None  # None if the run started from random weights.
+    held_heads: list[str] = field(default_factory=list)  # Those that are held to it where the data does not teach them.
+    ignores_results: bool = False
+
+    @property
+    def teacher(self) -> Teacher | None:
+        return Teacher(self.start_net, self.held_heads, self.ignores_results) if self.start_net else None
 
 
-def write_checkpoint(checkpoint: Checkpoint, path: StrPath) -> None:
+def write_checkpoint(checkpoint: Checkpoint, path: StrPath, force: bool = True) -> None:
     state: dict[str, Any] = vars(checkpoint) | {"plan": asdict(checkpoint.plan)}
     net, best = state.pop("net"), state.pop("best_net").tensors
     arrays = state.pop("optimiser") | {f"best/{name}": tensor for name, tensor in best.items()}
+    if start := state.pop("start_net"):
+        arrays |= {f"start/{name}": tensor for name, tensor in start.tensors.items()}
     content = io.BytesIO()
     hdf5.write(net, content)
     with h5py.File(content, "r+", libver=("v110", "v110")) as file:
@@ -53,7 +62,7 @@ def write_checkpoint(checkpoint: Checkpoint, path: StrPath) -> None:
         group.attrs["state"] = np.bytes_(json.dumps(state | {"arrays": list(arrays)}))
         for name, array in arrays.items():
             group.create_dataset(name, data=array, fletcher32=True)
-    with write_atomically(path) as stream:
+    with write_atomically(path, force) as stream:
         stream.write(content.getvalue())
 
 
@@ -68,6 +77,8 @@ def read_checkpoint(path: StrPath) -> Checkpoint:
             state, arrays = found
             best = {name: arrays.pop(f"best/{name}") for name in net.tensors}
             state = {key: build(Checkpoint.__annotations__[key], value, key) for key, value in state.items()}
+            if start := {name: arrays.pop(f"start/{name}") for name in net.tensors if f"start/{name}" in arrays}:
+                state["start_net"] = Net.checked(net.architecture, start, net.metadata)
             return _checked(Checkpoint(net, arrays, Net.checked(net.architecture, best, net.metadata), **state))
         except hdf5.DAMAGE as error:
             raise LcnetError(f"the checkpoint is damaged: {' '.join(str(error).split())}") from None
@@ -86,6 +97,8 @@ def _checked(state: Checkpoint) -> Checkpoint:
     Plan(learning_rate=state.peak_rate, steps=state.steps)  # It knows their ranges.
     if not set(state.new_norms) <= {f"{unit}.norm" for unit in state.net.batch_norm_units()}:
         raise ValueError("it names a batch norm that its net lacks")
+    if not set(state.held_heads) <= set(state.net.architecture.all_heads):
+        raise ValueError("it names a head that its net lacks")
     if any(score and not score.positions for score in (state.before, state.best)):
         raise ValueError("it has a score of no positions")
     return state

@@ -6,6 +6,7 @@ import itertools
 import logging
 import math
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from lcnet.training.sources import Reader, list_files
 
 MAX_HELD_OUT = 20_000  # Positions. They measure move matching to about a third of a point.
 _OPEN_FILES = 32
+_FEWEST_WINS = 0.02  # The share of the games that each colour must have won, for their results to teach a value.
 
 
 class Place(NamedTuple):
@@ -40,10 +42,11 @@ class Dataset:
         self, paths: Sequence[StrPath], input_format: int, plan: Plan, on_game: Callable[[int], None] = lambda _: None
     ) -> None:
         self.files, self.skipped = list_files(paths), 0
-        self._plan, self._reader = plan, Reader(input_format, plan.player, plan.q_ratio)
+        self._plan, self._reader = plan, Reader(input_format, plan.player, plan.q_ratio, plan.encoding)
         self._counts = [0] * len(self.files)  # Of each file's games.
         lowest: list[tuple[int, int, Game]] = []  # A heap, with the highest key on top.
         games = positions = kept = highest = 0
+        results: Counter[float | None] = Counter()
         digest = hashlib.blake2b(digest_size=16)
         for games, (file, game) in enumerate(self._survey(), 1):
             self._counts[file] += 1
@@ -52,6 +55,7 @@ class Dataset:
             heapq.heappush(lowest, (-game.key, games, game))
             while kept > MAX_HELD_OUT and len(lowest) > 1:
                 kept -= heapq.heappop(lowest)[2].size
+            results[game.result if abs(game.result) <= 1 else None] += 1
             on_game(games)
         if not games:
             raise LcnetError(self._explain_emptiness())
@@ -61,7 +65,11 @@ class Dataset:
         self._last_held_key = held[-1].key if held else -1
         self.held_out: Examples = np.concatenate([np.empty(0, EXAMPLE), *(game.encode() for game in held)])
         self.held_out_games, self.games, self.positions = len(held), games - len(held), positions - len(self.held_out)
+        self.held_out_sizes = [game.size for game in held]
         self.fingerprint = digest.hexdigest()
+        # One player's results would teach that whoever is to move fares as that player does. So would one colour's.
+        known = games - results[None]
+        self.is_one_sided = plan.player is not None or min(results[1], results[-1]) < _FEWEST_WINS * known
 
     def is_held_out(self, game: Game) -> bool:
         return game.key <= self._last_held_key

@@ -1,5 +1,6 @@
 """What a net learns from: positions with their targets, packed small enough to shuffle in memory."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ class Game(NamedTuple):
     key: int
     size: int
     encode: Callable[[], Examples]
+    result: float = math.nan  # For White. NaN also for a record of self-play, whose results favour no side.
 
 
 def with_policy(legal: Masks, policy: Floats) -> Examples:

@@ -1,7 +1,7 @@
 """A model with its losses and its optimiser: one training step, and the score on held-out positions."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,17 +10,18 @@ from torch.nn import functional
 
 from lcnet.backends.torch.device import find_device
 from lcnet.backends.torch.layers import BatchNorm
-from lcnet.backends.torch.model import LeelaModel
+from lcnet.backends.torch.model import LeelaModel, Logits
 from lcnet.errors import LcnetError
-from lcnet.net.net import Net
-from lcnet.training.examples import CLOCK_PLANE, Examples, unpack_planes, unpack_policy
+from lcnet.net.net import Floats, Net
+from lcnet.training.examples import CLOCK_PLANE, Examples, Masks, unpack_planes, unpack_policy
+from lcnet.training.imitation import Heads, disagreement, legal_only
 from lcnet.training.initialise import clock_scale, freeze, stem_weight
 from lcnet.training.optimiser import Optimiser
 from lcnet.training.plan import Plan
 
 OPENING_PLIES = 10  # Maia's authors leave these out when they measure move matching.
 
-_ILLEGAL_LOGIT = -1e9
+_HOLDING_WEIGHT = 8.0  # Of the disagreement with the teacher, beside the policy's loss.
 _PLIES_UNIT, _MOVES_LEFT_WEIGHT = 20.0, 0.1  # The weight is relative to the value's.
 
 
@@ -32,6 +33,11 @@ class Score(NamedTuple):
     later_positions: int
     later_correct: int
     loss: float
+
+    @classmethod
+    def of(cls, examples: Examples, losses: Floats, hits: Masks) -> Self:
+        later_hits = hits[examples["ply"] >= OPENING_PLIES]
+        return cls(len(hits), int(hits.sum()), len(later_hits), int(later_hits.sum()), float(losses.mean()))
 
     @property
     def accuracy(self) -> float:
@@ -55,6 +61,16 @@ class Lesson(NamedTuple):
     policy: Tensor  # [n, 1858]
     wdl: Tensor  # [n, 3], or NaN.
     plies_left: Tensor  # [n], or NaN.
+    all_have_results: bool
+    all_have_lengths: bool
+
+
+class Teacher(NamedTuple):
+    """A net that some of the learner's heads are held to, wherever the data does not teach them."""
+
+    net: Net
+    heads: Sequence[str]  # Those that can be held.
+    ignores_results: bool  # Whether the value and moves left are held even where a game's result is known.
 
 
 class Learner:
@@ -64,9 +80,13 @@ class Learner:
     of the rest. `to_net` undoes that exactly.
     """
 
-    def __init__(self, net: Net, plan: Plan, new_norms: Collection[str], device: str = "cpu") -> None:
+    def __init__(
+        self, net: Net, plan: Plan, new_norms: Collection[str], device: str = "cpu", teacher: Teacher | None = None
+    ) -> None:
         self._plan, self._device, self._clock_scale = plan, find_device(device), clock_scale(net.architecture)
         self._is_cuda = self._device.type == "cuda"
+        self._teacher = teacher
+        self._teachers_model = teacher and LeelaModel.from_net(teacher.net, device=device)
         self._model = model = LeelaModel.from_net(net, train=True, device=device)
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         model.state_dict()[stem_weight(net.architecture)][:, CLOCK_PLANE] *= self._clock_scale
@@ -83,45 +103,92 @@ class Learner:
 
     def unpack(self, examples: Examples) -> Lesson:
         """The host's share of a step, which another thread may do. A GPU can fetch the result without waiting."""
-        planes = unpack_planes(examples)
-        planes[:, CLOCK_PLANE] /= self._clock_scale
-        arrays = planes, *unpack_policy(examples), examples["wdl"], examples["plies_left"]
+        wdl, plies_left = examples["wdl"], examples["plies_left"]
+        if self._teacher and self._teacher.ignores_results:
+            wdl, plies_left = np.full_like(wdl, np.nan), np.full_like(plies_left, np.nan)
+        arrays = unpack_planes(examples), *unpack_policy(examples), wdl, plies_left
         tensors = (torch.from_numpy(np.require(array, requirements=["C", "O"])) for array in arrays)
-        return Lesson._make(tensor.pin_memory() if self._is_cuda else tensor for tensor in tensors)
+        pinned: list[Any] = [tensor.pin_memory() if self._is_cuda else tensor for tensor in tensors]
+        return Lesson._make([*pinned, not np.isnan(wdl).any(), not np.isnan(plies_left).any()])
 
     def step(self, lesson: Lesson, number: int, rate: float) -> Tensor:
         """Learn from one batch. Its loss stays on the device, so the host need not wait for the step to end."""
         self._model.eval()
         for norm in self._live_norms:
             norm.train()
-        loss = self._judge(lesson)[0].mean()
+        held = self._held_heads(lesson)
+        lesson = self._fetch(lesson)
+        heads = self._run(lesson.planes, [*self._model.architecture.running_heads, *held])
+        loss = self._judge(lesson, heads)[0].mean()
         if not loss.requires_grad:
             raise LcnetError("--freeze leaves nothing to train")
-        loss.backward()
+        (loss + self._straying(lesson, heads, held)).backward()
         self.optimiser.step(number, rate)
         return loss.detach()
 
-    @torch.no_grad()
     def score(self, examples: Examples) -> Score:
+        return Score.of(examples, *self.marks(examples))
+
+    @torch.no_grad()
+    def marks(self, examples: Examples) -> tuple[Floats, Masks]:
+        """Each example's loss, and whether the model's top move is one that the target puts first."""
         self._model.eval()
-        size = self._plan.batch_size
-        parts = [self._judge(self.unpack(examples[start : start + size])) for start in range(0, len(examples), size)]
+        names = self._model.architecture.running_heads
+        lessons = map(self._fetch, self.lessons(examples))
+        parts = [self._judge(lesson, self._run(lesson.planes, names)) for lesson in lessons]
         losses, hits = (torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True))
-        later_hits = hits[examples["ply"] >= OPENING_PLIES]
-        return Score(len(hits), int(hits.sum()), len(later_hits), int(later_hits.sum()), float(losses.mean()))
+        return losses, hits
+
+    def lessons(self, examples: Examples) -> Iterator[Lesson]:
+        size = self._plan.batch_size
+        return (self.unpack(examples[start : start + size]) for start in range(0, len(examples), size))
+
+    def answer(self, lesson: Lesson) -> tuple[Heads, Tensor]:
+        """The logits of every head, and the mask of legal moves beside them."""
+        self._model.eval()
+        lesson = self._fetch(lesson)
+        return self._run(lesson.planes, self._model.architecture.all_heads), lesson.legal
 
     def to_net(self) -> Net:
         net = self._model.to_net()
         net.tensors[stem_weight(net.architecture)][:, CLOCK_PLANE] /= self._clock_scale
         return net
 
-    def _judge(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
-        """Each example's loss, and whether the model's top move is one that the target puts first."""
-        planes, legal, policy, wdl, plies = (part.to(self._device, non_blocking=self._is_cuda) for part in lesson)
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._plan.half):
-            logits = self._model.logits(planes.contiguous(memory_format=torch.channels_last))
+    def _fetch(self, lesson: Lesson) -> Lesson:
+        return Lesson._make(
+            part.to(self._device, non_blocking=self._is_cuda) if isinstance(part, Tensor) else part for part in lesson
+        )
 
-        moves = logits.policy.where(legal, _ILLEGAL_LOGIT)
+    def _run(self, planes: Tensor, heads: Sequence[str]) -> Heads:
+        planes = planes.clone(memory_format=torch.channels_last)
+        planes[:, CLOCK_PLANE] /= self._clock_scale
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._plan.half):
+            return self._model.head_logits(planes, list(dict.fromkeys(heads)))
+
+    def _held_heads(self, lesson: Lesson) -> list[str]:
+        """Those that some example of this lesson does not teach."""
+        policy, value, *moves_left = self._model.architecture.running_heads
+        taught = {policy, *[value] * lesson.all_have_results, *moves_left * lesson.all_have_lengths}
+        return [name for name in self._teacher.heads if name not in taught] if self._teacher else []
+
+    def _straying(self, lesson: Lesson, heads: Heads, held: list[str]) -> Tensor | float:
+        """The loss for disagreeing with the teacher, on the examples that do not teach a head."""
+        if not (held and self._teachers_model):
+            return 0.0
+        with torch.no_grad():
+            expected = self._teachers_model.head_logits(lesson.planes, held)
+        value = self._model.architecture.running_heads[1]
+        is_untaught = {value: lesson.wdl[:, 0].isnan(), "moves_left": lesson.plies_left.isnan()}
+        losses = [disagreement(heads, {name: expected[name]}, lesson.legal) * is_untaught.get(name, 1) for name in held]
+        return _HOLDING_WEIGHT * torch.stack(losses).sum(dim=0).mean()
+
+    def _judge(self, lesson: Lesson, heads: Heads) -> tuple[Tensor, Tensor]:
+        """Each example's loss, and whether the model's top move is one that the target puts first."""
+        policy_name, value_name, *_ = self._model.architecture.running_heads
+        logits = Logits(heads[policy_name], heads[value_name], heads.get("moves_left"))
+        policy, wdl, plies = lesson.policy, lesson.wdl, lesson.plies_left
+
+        moves = legal_only(logits.policy, lesson.legal)
         losses = functional.cross_entropy(moves, policy, reduction="none")
         hits = policy.gather(1, moves.argmax(dim=1, keepdim=True))[:, 0] == policy.amax(dim=1)
 

@@ -27,9 +27,12 @@ _LESSONS_AHEAD = 4
 _LOSS_SECONDS = 1.0  # Between two looks at the loss. Each waits for the device.
 
 
-def run_steps(state: Checkpoint, dataset: Dataset, path: Path, device: str, display: Display) -> None:
-    """Take a run from where it stands to its end, changing `state` and keeping it at `path`."""
-    learner = Learner(state.net, state.plan, state.new_norms, device)
+def run_steps(state: Checkpoint, dataset: Dataset, path: Path, force: bool, device: str, display: Display) -> None:
+    """Take a run from where it stands to its end, changing `state` and keeping it at `path`.
+
+    Without `force`, the first checkpoint replaces no file.
+    """
+    learner = Learner(state.net, state.plan, state.new_norms, device, state.teacher)
     if state.step:
         _restore_optimiser(learner, state, path)
     elif len(dataset.held_out):
@@ -54,11 +57,11 @@ def run_steps(state: Checkpoint, dataset: Dataset, path: Path, device: str, disp
                 losses.read()
                 if is_due:
                     _keep_if_best(learner, state, dataset, display)
-                _save(learner, state, path)
+                _save(learner, state, path, force or state.step > 1)
                 saved_at = time.monotonic()
         if signals:
             losses.read()
-            _save(learner, state, path)
+            _save(learner, state, path, force or state.step > 0)
             display.say(f"Stopped after step {state.step:,}, which is in {path}. Add --resume to go on.")
 
 
@@ -112,10 +115,10 @@ def _keep_if_best(learner: Learner, state: Checkpoint, dataset: Dataset, display
     state.best_net, state.best_step = learner.to_net(), state.step
 
 
-def _save(learner: Learner, state: Checkpoint, path: Path) -> None:
+def _save(learner: Learner, state: Checkpoint, path: Path, force: bool) -> None:
     state.net = learner.to_net()
     state.optimiser = {name: tensor.cpu().numpy() for name, tensor in learner.optimiser.state.items()}
-    write_checkpoint(state, path)
+    write_checkpoint(state, path, force)
 
 
 def _restore_optimiser(learner: Learner, state: Checkpoint, path: Path) -> None:

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from lcnet.errors import LcnetError
+from lcnet.errors import UsageError
+from lcnet.lines import check_encoding
 
 FINE_TUNING_RATE = 0.0012
 FROM_SCRATCH_RATE = 0.03
@@ -41,12 +42,14 @@ class Plan:
     freeze: tuple[str, ...] = ()
     half: bool = False
     seed: int = 0
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "freeze", (self.freeze,) if isinstance(self.freeze, str) else tuple(self.freeze))
+        check_encoding(self.encoding)
         for name, (least, most) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not least <= value <= most:
-                raise LcnetError(f"{option_name(name)} must be from {least:g} to {most:g}; found {value}")
+                raise UsageError(f"{option_name(name)} must be from {least:g} to {most:g}; found {value}")
 
     def count_steps(self, positions: int) -> int:
         return self.steps or math.ceil(self.epochs * math.ceil(positions / self.batch_size))

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from lcnet.backends.torch.device import exact_and_tuned, find_device, needing_memory
 from lcnet.catalogue import open_net
-from lcnet.errors import LcnetError, located
-from lcnet.files import StrPath, refuse_overwriting
-from lcnet.formats.registry import HDF5, format_for, write_net
+from lcnet.errors import LcnetError, UsageError, located
+from lcnet.files import StrPath, check_output
+from lcnet.formats.registry import HDF5, format_for, read_net, write_net
 from lcnet.net.config import read_config
 from lcnet.net.net import Net
 from lcnet.training.checkpoint import Checkpoint, read_checkpoint
@@ -22,18 +22,22 @@ from lcnet.training.initialise import copy_by_name, random_model
 from lcnet.training.learner import Learner, Score
 from lcnet.training.loop import run_steps
 from lcnet.training.plan import FINE_TUNING_RATE, FROM_SCRATCH_RATE, Plan, option_name
+from lcnet.training.verdict import judge
 
 
 class Outcome(NamedTuple):
-    """The held-out scores, if there are any, of the first net and of the one written, which is `best_step`'s."""
+    """The held-out scores, if there are any, of the first net and of the file written, which holds `best_step`'s."""
 
     before: Score | None
     after: Score | None
     best_step: int
     steps: int
     skipped: int  # Bad games and files.
+    gain: tuple[float, float] | None  # The 95% interval of the gain in the share of moves matched.
+    drift: dict[str, float]  # By head: the mean change in value, in plies, or in the policy's probabilities.
 
 
+@needing_memory("this net, batch and shuffle size")
 def train(
     data: StrPath | Sequence[StrPath],
     output: StrPath,
@@ -53,7 +57,7 @@ def train(
     output, display, plan = Path(output).expanduser(), display or Display(), Plan(**options)
     path = Path(checkpoint).expanduser() if checkpoint else checkpoint_for(output)
     if "epochs" in options and "steps" in options:
-        raise LcnetError("give either --epochs or --steps, not both")
+        raise UsageError("give either --epochs or --steps, not both")
     find_device(device)
     _check_targets(output, path, [*paths, config], force, resume)
 
@@ -82,10 +86,16 @@ def train(
     else:
         display.say(f"Going on after step {state.step:,} of {state.steps:,}.")
 
-    with exact_and_tuned(threads), needing_memory(f"a batch of {plan.batch_size}"):
-        run_steps(state, dataset, path, device, display)
-    write_net(_with_notes(state), output)
-    return Outcome(state.before, state.best, state.best_step, state.steps, dataset.skipped)
+    if state.ignores_results:
+        display.say("These results are one side's, so the value stays as the starting net has it.")
+    with exact_and_tuned(threads):
+        run_steps(state, dataset, path, force or resume, device, display)
+        write_net(_with_notes(state), output, force=force)
+        if not len(dataset.held_out):
+            return Outcome(None, None, state.best_step, state.steps, dataset.skipped, None, {})
+        written = read_net(output) if output.is_file() else state.best_net
+        after, gain, drift = judge(written, state.teacher, dataset, plan, device)
+    return Outcome(state.before, after, state.best_step, state.steps, dataset.skipped, gain, drift)
 
 
 def checkpoint_for(output: Path) -> Path:
@@ -118,7 +128,13 @@ def _first_state(net: Net, missing: list[str], plan: Plan, dataset: Dataset) -> 
     is_mostly_new = 2 * len(missing) > len(net.tensors)
     rate = plan.learning_rate or (FROM_SCRATCH_RATE if is_mostly_new else FINE_TUNING_RATE)
     steps = plan.count_steps(dataset.positions)
-    return Checkpoint(net, {}, net, plan, dataset.fingerprint, _fingerprint(net), new_norms, steps, rate)
+    state = Checkpoint(net, {}, net, plan, dataset.fingerprint, _fingerprint(net), new_norms, steps, rate)
+    if not is_mostly_new:  # A head with random weights has nothing to be held to.
+        heads = net.architecture.all_heads
+        state.start_net = net
+        state.held_heads = [head for head in heads if not any(name.startswith(f"{head}.") for name in missing)]
+        state.ignores_results = dataset.is_one_sided and net.architecture.running_heads[1] in state.held_heads
+    return state
 
 
 def _with_notes(state: Checkpoint) -> Net:
@@ -148,20 +164,13 @@ def _check_same_plan(kept: Plan, asked: Plan, options: Mapping[str, Any]) -> Non
 def _check_targets(output: Path, checkpoint: Path, inputs: list[StrPath | None], force: bool, resume: bool) -> None:
     if output.resolve() == checkpoint.resolve():
         raise LcnetError(f"{output}: the net and the checkpoint need different names")
-    for target in (output, checkpoint):
-        if not target.parent.is_dir() or target.is_dir():
-            raise LcnetError(f"{target}: cannot write: {'it is a folder' if target.is_dir() else 'no such folder'}")
-        refuse_overwriting(target, inputs)
-    if not os.access(output.parent, os.W_OK):
-        raise LcnetError(f"{output}: cannot write: the folder is read-only")
     if resume and not checkpoint.exists():
         raise LcnetError(f"{checkpoint}: there is no checkpoint to resume; leave out --resume to start the run")
-    if output.exists() and not force and not (resume and checkpoint == checkpoint_for(output)):
-        raise LcnetError(f"{output}: the file exists; add --force to replace it")
-    if checkpoint.exists() and not (force or resume):
-        raise LcnetError(
-            f"{checkpoint}: the checkpoint exists; add --resume to go on from it, or --force to start again"
-        )
+    check_output(output, force, inputs)
+    if checkpoint.is_file() and not (force or resume):
+        cure = "add --resume to go on from it, or --force to start again"
+        raise LcnetError(f"{checkpoint}: the checkpoint exists; {cure}")
+    check_output(checkpoint, force or resume, inputs)
 
 
 def _check_writable(net: Net, output: Path) -> None:

@@ -1,10 +1,9 @@
 """From files of any kind to games, streamed. The content decides: PGN, a chunk of records, or a tar of chunks."""
 
-import gzip
 import hashlib
+import io
 import math
 import tarfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,9 +16,10 @@ import numpy as np
 
 from lcnet.board.rules import NULL_MOVE, SIDE
 from lcnet.bulk import pgn
-from lcnet.bulk.lines import Lines
+from lcnet.compression import is_data, unpacked
 from lcnet.errors import LcnetError, located
 from lcnet.files import StrPath
+from lcnet.lines import read_lines
 from lcnet.training import records
 from lcnet.training.examples import Game, from_moves
 
@@ -36,7 +36,7 @@ def list_files(paths: Sequence[StrPath]) -> list[Path]:
     for path in (Path(path).expanduser() for path in paths):
         with located(path):
             if path.is_dir():
-                inside = [file for file in sorted(path.rglob("*")) if file.is_file() and _is_data(file)]
+                inside = [file for file in sorted(path.rglob("*")) if file.is_file() and is_data(file)]
                 if not inside:
                     raise LcnetError("the folder holds no files")
                 files += inside
@@ -54,20 +54,22 @@ class Reader:
     input_format: int
     player: str | None = None
     q_ratio: float = 0.0
+    encoding: str | None = None
     names: Counter[str] = field(default_factory=Counter)
 
     def read(self, path: Path, report: Report) -> Iterator[Game]:
         """A bad game or chunk is reported and skipped. A fault that ends the file is raised."""
-        with located(path), path.open("rb") as file, _gunzipped(file) as stream:
-            start = stream.read(_TAR_MAGIC.stop)
-            stream.seek(0)
-            is_tar = start[_TAR_MAGIC] == b"ustar" and b"\0" in start
-            if not is_tar and not records.find_version(start):
-                yield from self._read_pgn(path, report)
-            elif self.player is not None:
-                raise LcnetError("training records do not name their players; --player needs PGN")
-            else:
-                yield from self._read_tar(stream, path, report) if is_tar else self._read_chunk(stream)
+        with located(path), path.open("rb") as file, unpacked(file) as contents, _naming_damage():
+            for content in contents:
+                stream: Any = io.BufferedReader(content)  # A decompressor's own `peek` may show only a few bytes.
+                start = stream.peek(_TAR_MAGIC.stop)[: _TAR_MAGIC.stop]
+                is_tar = start[_TAR_MAGIC] == b"ustar" and b"\0" in start
+                if not is_tar and not records.find_version(start):
+                    yield from self._read_pgn(read_lines(stream, self.encoding), path, report)
+                elif self.player is not None:
+                    raise LcnetError("training records do not name their players; --player needs PGN")
+                else:
+                    yield from self._read_tar(stream, path, report) if is_tar else self._read_chunk(stream)
 
     def _read_chunk(self, stream: IO[bytes]) -> Iterator[Game]:
         for game in records.read_chunk(stream, self.input_format):
@@ -79,10 +81,10 @@ class Reader:
         has_games = False
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
-                if member.isfile() and _is_data(PurePath(member.name)):
+                if member.isfile() and is_data(PurePath(member.name)):
                     try:
-                        with located(member.name), _gunzipped(archive.extractfile(member)) as chunk:
-                            for game in self._read_chunk(chunk):
+                        with located(member.name), unpacked(archive.extractfile(member)) as chunks:
+                            for game in self._read_chunk(next(chunks)):
                                 has_games = True
                                 yield game
                     except LcnetError as error:
@@ -92,9 +94,9 @@ class Reader:
         if not has_games:
             raise LcnetError(faults[0] if faults else "the archive holds no training chunks")
 
-    def _read_pgn(self, path: Path, report: Report) -> Iterator[Game]:
+    def _read_pgn(self, lines: Iterator[str], path: Path, report: Report) -> Iterator[Game]:
         number = 0
-        for number, text in enumerate(pgn.read_games(Lines(str(path))), 1):
+        for number, text in enumerate(pgn.read_games(lines), 1):
             tags = text.lowered_tags()
             if not any(wanted := [self._is_wanted(tags.get(colour, "").strip()) for colour in ("white", "black")]):
                 continue
@@ -106,7 +108,7 @@ class Reader:
             if (rows := np.flatnonzero((moves != NULL_MOVE) & np.array(wanted)[positions[:-1, SIDE]])).size:
                 result = _RESULTS.get(tags.get("result", "").strip(), math.nan)
                 encode = partial(from_moves, positions, moves, rows, result, self.input_format)
-                yield Game(_hash(positions[:, :SIDE].astype("<i8").tobytes()), len(rows), encode)
+                yield Game(_hash(positions[:, :SIDE].astype("<i8").tobytes()), len(rows), encode, result)
         if not number:
             raise LcnetError("expected PGN or training records, and found no game")
 
@@ -119,16 +121,11 @@ class Reader:
 
 
 @contextmanager
-def _gunzipped(stream: Any) -> Iterator[Any]:
+def _naming_damage() -> Iterator[None]:
     try:
-        yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
-    except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError) as error:
+        yield
+    except tarfile.TarError as error:
         raise LcnetError(f"the file is incomplete or damaged: {error}") from error
-
-
-def _is_data(path: PurePath) -> bool:
-    """Leela's archives carry their licence, and macOS adds a hidden twin to each file."""
-    return not path.name.upper().startswith((".", "LICENSE", "README"))
 
 
 def _hash(content: bytes) -> int:

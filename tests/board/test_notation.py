@@ -51,7 +51,7 @@ def test_spellings(fen, word, uci):
     [
         (chess.STARTING_FEN, "e2e5", "illegal"),
         (chess.STARTING_FEN, "O-O", "illegal"),
-        (chess.STARTING_FEN, "Sf3", "unreadable"),
+        (chess.STARTING_FEN, "Nf9", "unreadable"),
         (CASTLING, "Kg1", "illegal"),
         (PROMOTION, "b8", "illegal"),
         (PROMOTION, "b8=K", "illegal"),

@@ -24,7 +24,7 @@ from tests.board.games import random_boards
 @pytest.fixture
 def games(tmp_path):
     (tmp_path / "games.pgn").write_text(
-        "\n\n".join(str(chess.pgn.Game.from_board(b)) for b in random_boards(60, seed=0))
+        "\n\n".join(str(chess.pgn.Game.from_board(b)) for b in random_boards(60, seed=0) if b.move_stack)
     )
     return tmp_path / "games.pgn"
 

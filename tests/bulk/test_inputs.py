@@ -170,6 +170,7 @@ def test_what_python_chess_writes_is_read_back(columns, tmp_path):
     rows = [
         row
         for batch in Inputs([tmp_path / "games.pgn"])
+        if "game" in batch.labels  # A FEN with no moves is a position.
         for row in zip(
             write_fens(batch.positions, batch.rows), uci_names()[batch.played], batch.labels["clock"], strict=True
         )

@@ -99,9 +99,10 @@ def test_a_formula_stays_text(tag, cell, net, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
-def test_no_rows_make_a_sound_file(suffix, tmp_path):
-    Destination(tmp_path / f"rows.{suffix}", None, "").write([])
-    assert read_back(tmp_path / f"rows.{suffix}") == []
+def test_no_rows_replace_nothing(suffix, tmp_path):
+    (path := tmp_path / f"rows.{suffix}").write_text("earlier")
+    Destination(path, None, "", force=True).write([])
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
 def interrupted(tables):
@@ -151,7 +152,9 @@ def test_memory_does_not_grow_with_the_games(net, tmp_path):
         (tmp_path / "many.pgn").write_text(GAMES * count, "utf-8")
         tracemalloc.start()
         try:
-            Destination(tmp_path / "rows.jsonl", None, "").write(lcnet.score(net, tmp_path / "many.pgn", top=1))
+            Destination(tmp_path / "rows.jsonl", None, "", force=True).write(
+                lcnet.score(net, tmp_path / "many.pgn", top=1)
+            )
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

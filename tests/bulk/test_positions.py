@@ -90,7 +90,7 @@ def test_moves_after_a_fen_are_played(tmp_path):
         (f"{ROOK}\n{ROOK}x", "line 2", "invalid FEN"),
         (f'id,fen\n"a\nb",{ROOK}\nc,', "line 4", "expected a FEN"),
         (f"id,fen\na,{ROOK}\nb,{ROOK},c", "line 3", "expected 2 cells, and found 3"),
-        (f'id,fen\na,{ROOK}\n"b,{ROOK}\nc,{ROOK}', "line 3", "a quote is misplaced, up to line 4"),
+        (f'id,fen\n"b,{ROOK}\nc,{ROOK}', "line 2", "a quote is misplaced"),
     ],
     ids=range(7),
 )

@@ -45,12 +45,14 @@ def test_no_summary_is_cut_short():
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet", "txt", "png", "svg"])
-def test_a_command_can_be_run_again_to_the_same_output(suffix):
+def test_an_earlier_runs_output_needs_force_too(suffix):
     command = ["plot"] if suffix in ("png", "svg") else ["eval", "--tags", "White"]
     output, contents = Path(f"out.{suffix}"), []
     output.touch()
     for source in ("game.pgn", MATE, "startpos"):
-        run(*command, source, "-o", output)
+        with pytest.raises(LcnetError, match="the file exists; add --force"):
+            run(*command, source, "-o", output)
+        run(*command, source, "-o", output, "--force")
         contents.append(output.read_bytes())
     assert len(set(contents)) == 3
 

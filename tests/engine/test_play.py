@@ -187,7 +187,7 @@ def test_visits_are_lc0s(engine, lc0):
 
 def test_scores_are_lc0s(engine, lc0):
     fens = ITALIAN, "8/5k2/2r3p1/8/8/1R4P1/5K2/8 w - - 7 60", "6k1/5pp1/7p/8/8/2n4P/5PP1/6K1 w - - 0 40"
-    for score_type, fen in itertools.product(SCORE_TYPES, fens):
+    for score_type, fen in itertools.product(sorted(set(SCORE_TYPES) - {"auto"}), fens):
         engine.set(ScoreType=score_type)
         lc0.configure({"ScoreType": score_type})
         expected = lc0.analyse(chess.Board(fen), chess.engine.Limit(nodes=1), game=object())

@@ -41,7 +41,7 @@ def test_the_whole_value_is_the_path(engine, net_file, tmp_path):
     engine.send(f"setoption name WeightsFile value {path}\r")
     lines = engine.go("startpos", "nodes 5")
     assert str(path) in lines[0]
-    assert best(lines) == "0000"
+    assert best(lines) == "(none)"
     path.parent.mkdir(parents=True)
     shutil.copy(net_file("se"), path)
     lines = engine.go("startpos", "nodes 5")
@@ -86,12 +86,12 @@ def test_pondering_holds_the_move_and_the_clock(engine, mode):
 
 @pytest.mark.parametrize(("fen", "score"), [(MATED, "mate"), (STALEMATED, "cp")])
 def test_no_legal_move(engine, fen, score):
-    assert engine.go(f"fen {fen}", "nodes 1")[-2:] == [f"info depth 0 score {score} 0", "bestmove 0000"]
+    assert engine.go(f"fen {fen}", "nodes 1")[-2:] == [f"info depth 0 score {score} 0", "bestmove (none)"]
     engine.send("go infinite")
     engine.until("score")
     assert not has_answered(engine.ask())
     engine.send("stop")
-    assert engine.until("bestmove") == ["bestmove 0000"]
+    assert engine.until("bestmove") == ["bestmove (none)"]
 
 
 def test_one_legal_move_is_played_at_once_with_a_score(engine):
@@ -153,10 +153,10 @@ def test_python_chess_plays_with_the_options_that_bots_assume(net_file):
 )
 def test_a_bad_position_gives_no_move_from_a_stale_board(engine, command, cause):
     [complaint] = engine.ask("position startpos", command)
-    assert complaint.startswith("info string error:")
+    assert complaint.startswith("info string ERROR:")
     assert cause in complaint
     engine.send("go nodes 1")
-    assert best(engine.until("bestmove")) == "0000"
+    assert best(engine.until("bestmove")) == "(none)"
     assert is_legal(engine.go("startpos", "nodes 1"))
 
 

@@ -26,9 +26,7 @@ LOOKALIKES = [
     (b"\n<!DOCTYPE html>\n<html>", "HTML"),
     (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
     (b"\x08\x08\x12\x07pytorch\x1a\x052.4.0", "ONNX"),
-    (zipped("model/data.pkl"), "PyTorch checkpoint"),
     (pickle.dumps({"weight": 1}, 2), "PyTorch checkpoint"),
-    (zipped("net.pb.gz"), "zip archive"),
     (b'[Event "Casual"]\n', "PGN"),
     ("2\n0.5\n".encode("utf-16"), "UTF-16"),
     (b"My weights\n2\n", "first line is not a version"),
@@ -41,6 +39,11 @@ LOOKALIKES = [
 @pytest.mark.parametrize(("content", "guess"), LOOKALIKES, ids=[guess for _, guess in LOOKALIKES])
 def test_says_what_a_non_net_seems_to_be(tmp_path, content, guess, wrap):
     assert guess in refusal(tmp_path / "net.pb.gz", wrap(content))
+
+
+def test_says_what_a_zip_seems_to_be(tmp_path):
+    assert "PyTorch checkpoint" in refusal(tmp_path / "net.pt", zipped("model/data.pkl"))
+    assert "a zip file" in refusal(tmp_path / "net.pb.gz", gzip.compress(zipped("net.pb")))
 
 
 def test_names_a_real_onnx_model(shared):

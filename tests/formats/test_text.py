@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lcnet import LcnetError
+from lcnet import LcnetError, read_weights_file
 from lcnet.formats.decimals import MAX_ROWS, parse_rows
-from lcnet.formats.registry import read_net, read_weights_file, write_net
+from lcnet.formats.registry import read_net, write_net
 from lcnet.formats.text import net_from_rows
 from tests.formats.checks import assert_same_net, refusal, round_trip
 from tests.nets import ARCHITECTURES, random_net

@@ -135,7 +135,7 @@ def test_uci(net_file, monkeypatch):
             yield from ("stop", "position startpos", "go nodes 1 searchmoves h2h3")
 
         session.run(talk())
-        assert "error: unexpected" not in output.getvalue(), output.getvalue().partition("unexpected")[2][:200]
+        assert "ERROR: unexpected" not in output.getvalue(), output.getvalue().partition("unexpected")[2][:200]
         assert output.getvalue().splitlines()[-1].startswith("bestmove h2h3")
 
     fuzz(case, 15)

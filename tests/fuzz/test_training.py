@@ -88,6 +88,6 @@ def test_checkpoints(tmp_path, net_file):
                 state["steps"] = min(state["steps"], 3)
             file["training"].attrs["state"] = json.dumps(state | {"arrays": arrays})
         path.write_bytes(mutate(random, stream.getvalue()) if random.random() < 0.1 else stream.getvalue())
-        train(games, output, resume=True, threads=1)
+        train(games, output, resume=True, force=True, threads=1)
 
     fuzz(case, 8)

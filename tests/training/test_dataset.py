@@ -117,14 +117,14 @@ def test_bad_games_and_chunks_are_reported_once_and_the_rest_is_used(tmp_path, c
     assert sum(map(len, first_epoch(dataset))) == 2 + 4
     assert dataset.skipped == len(caplog.messages) == 3
     assert "a.pgn, line 3: skipped game 2: illegal move" in caplog.messages[0]
-    assert "cut.gz: the file is incomplete" in caplog.messages[1]
+    assert "cut.gz: the compressed file is incomplete" in caplog.messages[1]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"", "found no game"),
-        (b"\x89HDF\0\0", "binary data"),
+        (b"\x89HDF\r\n\x1a\n\0\0\0\0", "binary data"),
         (gzip.compress(CHUNK)[:200], "incomplete or damaged"),
         (tar_of({"LICENSE": b"free"}), "holds no training chunks"),
         (tar_of({"a": CHUNK})[:9000], "incomplete"),

@@ -146,7 +146,7 @@ def test_the_command_lists_tensors_prints_scores_and_tells_of_bad_games(games, n
         ({"resume": True}, "no checkpoint to resume"),
         ({"output": "a.onnx"}, "the name must end in"),
         ({"output": "a.txt"}, r"^a\.txt: "),
-        ({"output": "nowhere/a.pb"}, "no such folder"),
+        ({"output": "nowhere/a.pb"}, "no folder"),
         ({"output": "a.h5", "checkpoint": "a.h5"}, "need different names"),
     ],
 )

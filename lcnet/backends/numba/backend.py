@@ -1,6 +1,5 @@
 """The Numba backend: it cuts a batch into groups, and hands them to a team of threads."""
 
-import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from lcnet.backends.protocol import Backend, Output, Settings, keep_legal, tap_n
 from lcnet.board.planes import PackedPlanes
 from lcnet.board.policy import MoveLists
 from lcnet.errors import LcnetError, check_choice
+from lcnet.forking import FORK_LOCK
 from lcnet.net.architecture import MOVES, PLANES, SQUARES, Tower
 from lcnet.net.net import Floats, Net
 from lcnet.net.padding import ungrouped
@@ -51,7 +51,6 @@ class NumbaBackend(Backend):
         self._chunk = self._threads * round_up(int(WORK_PER_CALL / net.parameter_count) + 1, self._sizes.group)
         self._constants = Constants()
         self._lowerings: dict[Variant, Lowering] = {}
-        self._lowering_lock = threading.Lock()
 
     def forward(self, planes: Floats) -> Output[Floats]:
         return self._answer(planes, None)
@@ -77,7 +76,7 @@ class NumbaBackend(Backend):
         """Each variant is built, and its weights packed, when it is first needed."""
         if variant in self._lowerings:
             return self._lowerings[variant]
-        with self._lowering_lock:
+        with FORK_LOCK:
             if variant not in self._lowerings:
                 program = Program(self._constants, self._sizes.group)
                 with np.errstate(all="ignore"):

@@ -1,14 +1,18 @@
 """Where PyTorch computes, and under which of its process-wide switches."""
 
 import logging
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
 
-from lcnet.errors import LcnetError
+from lcnet.errors import LcnetError, UsageError
 from lcnet.forking import watch_for_forks
+
+# Outside CUDA, PyTorch has no exception of its own for this.
+_OUT_OF_MEMORY = re.compile("allocate memory|not enough memory|out of memory|bad_alloc|could not create a primitive$")
 
 _COUNTS: dict[str, Callable[[], int]] = {
     "cpu": lambda: 1,
@@ -19,10 +23,10 @@ _COUNTS: dict[str, Callable[[], int]] = {
 
 def find_device(name: str) -> torch.device:
     """The device called "cpu", "cuda", "cuda:N" or "mps", if this machine has it, or its best one for "auto"."""
-    watch_for_forks(_THREAD_POOL)  # From here on lcnet may start those threads.
+    watch_for_forks(_THREAD_POOL)  # From here on lcnet may start PyTorch's CPU threads.
     kind, colon, index = (best_device() if name == "auto" else name).partition(":")
     if kind not in _COUNTS or (colon and not index.isdecimal()):
-        raise LcnetError(f"device must be one of auto, {', '.join(_COUNTS)}; found {name!r}")
+        raise UsageError(f"device must be one of auto, {', '.join(_COUNTS)}; found {name!r}")
     if int(index or 0) >= (count := _COUNTS[kind]()):
         raise LcnetError(
             f"device {name} is not available: PyTorch {torch.__version__} finds {count or 'no'} {kind.upper()} "
@@ -43,11 +47,15 @@ def best_device() -> str:
 
 @contextmanager
 def needing_memory(purpose: str) -> Iterator[None]:
-    """Turn a full GPU into one clear line."""
+    """Turn a full GPU, or a full machine, into one clear line."""
     try:
         yield
     except torch.cuda.OutOfMemoryError as error:
         raise LcnetError(f"the GPU has too little free memory for {purpose}") from error
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _OUT_OF_MEMORY.search(str(error)):
+            raise
+        raise LcnetError(f"the machine has too little free memory for {purpose}") from error
 
 
 @contextmanager
@@ -82,6 +90,8 @@ class _Switches:
 
     def restart_in_child(self) -> None:
         self._lock = threading.Lock()
+        self._holders.clear()
+        self._restore.close()
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ from lcnet.catalogue import open_net
 from lcnet.errors import LcnetError
 from lcnet.files import StrPath
 from lcnet.formats import registry, text
-from lcnet.net.architecture import PLANES, SQUARES, Architecture, Tower, Transformer
+from lcnet.net.architecture import PLANES, SQUARES, Architecture, PolicyHead, Tower, Transformer
 from lcnet.net.net import Floats, Net
 
 
@@ -82,24 +82,30 @@ class LeelaModel(nn.Module):
 
     def logits(self, planes: Tensor) -> Logits:
         """Run the body, the first policy head, the first value head and the moves-left head."""
+        policy, value, *moves_left = self.head_logits(planes, self.architecture.running_heads).values()
+        return Logits(policy, value, moves_left[0] if moves_left else None)
+
+    def head_logits(self, planes: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
+        """Run the body and the heads of these names, such as "policy.soft", "value.winner" or "moves_left"."""
         net = self.architecture
         if isinstance(planes, np.ndarray):  # As `encode` gives them.
             planes = torch.tensor(planes)
         x = self.stem(planes.to(next(self.parameters()).dtype))
         if isinstance(net.body, Tower):
             x = self.blocks(x)
-            for_policy = to_tokens(x) if net.policy.kind == "attention" else x
         else:
             for encoder in self.encoders:
                 x = encoder(x, self.smolgen)
-            for_policy = x
-        if net.policy.shares_embedding:
-            for_policy = self.policy_embedding(for_policy)
-        return Logits(
-            widen(self.policy[net.policy.name](for_policy)),
-            widen(self.value[net.value.name](x)),
-            widen(self.moves_left(x)) if self.moves_left else None,
-        )
+        policies = {f"policy.{head.name}": head for head in net.policy_heads}
+        return {
+            name: widen(self.get_submodule(name)(self._policy_input(x, policies[name]) if name in policies else x))
+            for name in names
+        }
+
+    def _policy_input(self, x: Tensor, head: PolicyHead) -> Tensor:
+        if head.kind == "attention" and isinstance(self.architecture.body, Tower):
+            x = to_tokens(x)
+        return self.policy_embedding(x) if head.shares_embedding else x
 
     def forward(self, planes: Tensor) -> Output[Tensor]:
         return self.logits(planes).squashed()

@@ -14,6 +14,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which may want to carry on.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints goes to the log, not among the replies.
+    # On Windows a library that is being loaded looks at standard input, which waits while a thread reads that pipe.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     threading.Thread(target=_watch_parent, args=[os.getppid()], daemon=True).start()
     try:
         _serve(requests, replies)

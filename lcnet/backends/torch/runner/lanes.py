@@ -3,7 +3,8 @@
 import functools
 import itertools
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -50,6 +51,16 @@ class Lane:
         # It comes back as all the logits or those of the legal moves, and as the other heads.
         self.logits = buffer(most * MOVES)
         self.heads = buffer(most), buffer(most, 3), buffer(most)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Sole use of the lane. After Ctrl-C the device may still be reading the buffers, so that is waited for."""
+        with self.lock:
+            try:
+                yield
+            except KeyboardInterrupt:
+                self.wait()
+                raise
 
     def wait(self) -> None:
         """Until the outputs of the batch that was last started are in the buffers."""

@@ -59,7 +59,7 @@ class Runner:
         out: deque[tuple[Lane, Output[Floats]]] = deque()
         with using_threads(self._threads), ExitStack() as locks:
             for lane in lanes:
-                locks.enter_context(lane.lock)
+                locks.enter_context(lane.held())
             for lane, rows in zip(cycle(lanes), batches):
                 if len(out) == len(lanes):
                     _receive(*out.popleft())
@@ -76,7 +76,7 @@ class Runner:
         count, places = len(planes.masks), legal_places(moves)
         output = empty_output(self._network.architecture, places.shape, count)
         lane = next_lane(self.lanes)
-        with lane.lock:
+        with lane.held():
             lane.masks.numpy()[:count] = planes.masks
             lane.values.numpy()[:count] = planes.values
             lane.places.numpy()[: len(places)] = places
@@ -89,7 +89,7 @@ class Runner:
         """Capture the graphs for packed batches of all sizes, so that no later call has to."""
         for lane in self._graphs:
             for size in reversed(SIZES):
-                with lane.lock:
+                with lane.held():
                     lane.places.numpy()[:] = 0
                     self._start(lane, size, is_packed=True)
                     lane.wait()

@@ -57,7 +57,7 @@ def prepare_layers(net: Net, device: torch.device, dtype: torch.dtype) -> dict[s
     for name in _owners(tensors, "weight"):
         bias = tensors.get(f"{name}.bias")
         layers[name] = Layer(place(tensors[f"{name}.weight"]), None if bias is None else place(bias))
-    for name in _owners(tensors, "se.dense2.weight"):  # Laid out as its input's weights are, for the Triton kernel.
+    for name in _owners(tensors, "se.dense2.weight"):  # The Triton kernel reads these column by column.
         excite = layers[f"{name}.se.dense2"]
         layers[f"{name}.se.dense2"] = Layer(excite.weight.T.contiguous().T, excite.bias)
     return layers
