@@ -119,6 +119,39 @@ def test_a_pickle_holds_the_net_with_its_heads_and_settings(net_file, tmp_path):
         pickle.dumps(late)
 
 
+def test_unpickled_twins_keep_their_own_settings(net):
+    content = pickle.dumps(net)
+    changed = pickle.loads(content)
+    changed.temperature = 0.5
+    assert_alike(pickle.loads(content).evaluate(chess.Board()), net.evaluate(chess.Board()))
+    assert changed.temperature == 0.5
+
+
+def test_a_file_called_starter_does_not_stand_in_for_the_default(net_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(net_file("se"), "starter")
+    net = lcnet.load()
+    assert_alike(pickle.loads(pickle.dumps(net)).evaluate(chess.Board()), net.evaluate(chess.Board()))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_waits_for_weights_that_are_being_packed():
+    script = """
+import os, signal, threading, time, chess, lcnet
+from lcnet.backends.numba import backend
+lcnet.load("starter").evaluate(chess.Board())
+net, is_packing, lowering = lcnet.load("starter"), threading.Event(), backend.Lowering
+backend.Lowering = lambda *arguments: (is_packing.set(), time.sleep(0.3), lowering(*arguments))[2]
+threading.Thread(target=net.evaluate, args=[chess.Board()]).start()
+is_packing.wait()
+if not (child := os.fork()):
+    signal.alarm(60)
+    os._exit(len(net.evaluate(chess.Board()).policy))
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 20
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_torch_answers_in_a_forked_child_after_use():
     script = """

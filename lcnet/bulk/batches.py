@@ -18,6 +18,7 @@ from lcnet.net.net import Floats
 Column = NDArray[Any]
 
 BATCH_ROWS = 2048  # A batch closes at the first whole game that brings it to this size.
+_MOST_ROWS = 16 * BATCH_ROWS  # At this size it closes even within a table's game.
 
 
 class Entry(NamedTuple):
@@ -105,12 +106,14 @@ def _group(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     waiting: list[Entry] = []
     size = 0
     for entry in entries:
-        if waiting and (entry.kind, not entry.number) != (waiting[0].kind, not waiting[0].number):
+        game = entry.tags.get("game_id")  # A table's rows of one game stay together.
+        is_other_kind = waiting and (entry.kind, not entry.number) != (waiting[0].kind, not waiting[0].number)
+        if is_other_kind or (size >= BATCH_ROWS and game != waiting[-1].tags.get("game_id")):
             yield waiting
             waiting, size = [], 0
         waiting.append(entry)
         size += len(entry.positions)
-        if size >= BATCH_ROWS:
+        if size >= (_MOST_ROWS if game else BATCH_ROWS):
             yield waiting
             waiting, size = [], 0
     if waiting:

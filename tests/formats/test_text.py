@@ -136,3 +136,8 @@ def test_rows_are_the_files_lines(net_file, lines):
 def test_what_text_cannot_express_is_refused(tmp_path, architecture, reason):
     with pytest.raises(LcnetError, match=reason):
         write_net(random_net(architecture), tmp_path / "net.txt")
+
+
+def test_rows_are_read_by_a_nets_name_too(net_file, monkeypatch):
+    monkeypatch.setattr("lcnet.catalogue.STARTER", net_file("text"))
+    assert read_weights_file("starter")[:2] == (16, 2)
