@@ -100,15 +100,16 @@ def to_plain_bytes(text: str) -> bytes:
 def play_moves(fen: str, words: Sequence[str] | Strings, chess960: bool = False) -> tuple[Integers, Moves]:
     """Play n moves in SAN or UCI from a FEN. Returns the n + 1 positions and the n moves."""
     is_usual_start = fen == chess.STARTING_FEN and not chess960
-    return _play_from(START_POSITION if is_usual_start else read_fen(fen, chess960)[0], words)
+    return play_from(START_POSITION if is_usual_start else read_fen(fen, chess960)[0], words)
 
 
 def read_move(position: Integers, word: str) -> int:
     """The move that a word in SAN or UCI is in one position."""
-    return _play_from(position, [word])[1].item()
+    return play_from(position, [word])[1].item()
 
 
-def _play_from(start: Integers, words: Sequence[str] | Strings) -> tuple[Integers, Moves]:
+def play_from(start: Integers, words: Sequence[str] | Strings) -> tuple[Integers, Moves]:
+    """`play_moves`, from a position's record."""
     if len(words) > MAX_PLIES:
         raise LcnetError(f"the game has over {MAX_PLIES:,} plies")
     if not isinstance(words, np.ndarray):

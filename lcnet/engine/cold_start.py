@@ -12,9 +12,9 @@ import numpy as np
 
 from lcnet.backends.numba.host import usable_cores
 from lcnet.backends.numba.steps import step_runner
-from lcnet.board.notation import read_fen
 from lcnet.board.planes import encode_planes
 from lcnet.board.policy import MoveLists, legal_places, rank_moves
+from lcnet.board.records import START_POSITION, read_boards
 from lcnet.compiled import can_be_cached, is_cached
 from lcnet.engine.tree import Tree
 from lcnet.evaluator import load
@@ -29,20 +29,24 @@ def compiling_beside() -> Iterator[None]:
             quiet = subprocess.DEVNULL
             command = [sys.executable, "-P", "-m", __name__]
             running.enter_context(subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet))
+            if gc.isenabled():  # The compiler makes millions of objects, and few are garbage.
+                gc.disable()
+                running.callback(gc.enable)
         yield
 
 
 def _compile_the_rest() -> None:
-    """Compile the functions that do not call the rules of chess, which this process would have to compile again."""
+    """Compile the functions that generate no moves. For the others this process would have to compile the rules too."""
     gc.disable()
-    planes = encode_planes(read_fen(chess.STARTING_FEN), np.zeros(1, np.int64), 1, "no")
+    planes = encode_planes(START_POSITION[None].copy(), np.zeros(1, np.int64), 1, "no")
     load("starter", threads=1).forward(planes)
     no_moves = MoveLists(np.zeros(1, np.int64), np.zeros(0, np.int16), np.zeros(0, np.int16), [])
     legal_places(no_moves)
     rank_moves(no_moves, np.zeros(0, np.float32), 1.0)
     Tree(1).compile_bookkeeping()
-    gc.freeze()
+    read_boards([chess.Board()])
 
 
 if __name__ == "__main__":
     _compile_the_rest()
+    os._exit(0)  # The engine is waiting, and tidying up would take a tenth of a second.

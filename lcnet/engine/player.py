@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import chess
+
 from lcnet import catalogue
+from lcnet.board.records import read_boards
 from lcnet.board.rules import NULL_MOVE
 from lcnet.engine.cold_start import compiling_beside
 from lcnet.engine.game import Game
 from lcnet.engine.limits import Request
-from lcnet.engine.lookahead import with_own_values
+from lcnet.engine.lookahead import with_own_value
 from lcnet.engine.nodes import LOST, WON
 from lcnet.engine.options import Options
 from lcnet.engine.report import BY_VALUE, choose_scale, describe_moves, describe_search, move_name, reported_branches
@@ -99,7 +102,7 @@ class Player:
         def report(best: Branch) -> None:
             branches = reported_branches(tree, best, options.multipv)
             if not searches:
-                branches = with_own_values(runner.evaluator, game, branches)
+                branches = [with_own_value(runner.evaluator, game, branch) for branch in branches]
             seconds = time.perf_counter() - request.received
             self._send(*describe_search(tree, branches, options, self._scale, seconds, verdict))
 
@@ -142,6 +145,7 @@ class Player:
                 threads=options.threads or None,
             )
             runner = Runner(evaluator)
+        read_boards([chess.Board()])  # A position from a FEN will need this code.
         # A full collection of the compiler's objects takes longer than a fast move, so set them aside.
         gc.unfreeze()
         gc.collect()

@@ -57,7 +57,6 @@ class Runner:
         tree.compact()
         self.grow(tree, 1)
         self.latency = self._time(game, 1)
-        Game.play(game.board().fen(), [])  # The start position needed no reader of FENs.
         size, seconds = self.threads, 0.0
         while size < self.best_batch and (size < 4 * self.threads or seconds < _LONGEST_BATCH / 4):
             size = min(2 * size, self.best_batch)
