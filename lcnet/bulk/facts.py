@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lcnet.board.bitboards import Integers
 from lcnet.board.rules import SIDE
 from lcnet.bulk.batches import Batch, Column
+from lcnet.bulk.positions import read_number
 
 _PGN_TAGS = ("whiteelo", "blackelo", "timecontrol", "event")
 _MAIA_COLUMNS = ("game_id", "move_ply", "active_elo", "opponent_elo", "time_control")  # Of its test sets.
@@ -72,10 +73,10 @@ class Filters:
         """For each filter that is on, a number for each row, which is negative if the row is to go."""
         labels, is_game = batch.labels, batch.kind == "game"
         if self.skip_plies:
-            plies_before = labels["ply"] - 1.0 if is_game else _read(labels["move_ply"], _number)
+            plies_before = labels["ply"] - 1.0 if is_game else _read(labels["move_ply"], read_number)
             yield "skip_plies", plies_before - self.skip_plies
         if self.min_clock:
-            clocks = labels["clock"] if is_game else _read(labels["clock"], _number)
+            clocks = labels["clock"] if is_game else _read(labels["clock"], read_number)
             yield "min_clock", clocks - np.float64(self.min_clock)
         if self.no_bullet:
             seconds = _read(labels["timecontrol" if is_game else "time_control"], _game_seconds)
@@ -95,16 +96,9 @@ def _read(texts: Column, read: Callable[[str], float]) -> Numbers:
     return np.array([numbers[text] for text in listed], np.float64)
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return np.nan
-
-
 def _rating(text: str) -> float:
     """NaN for anything that is no rating, such as PGN's question mark."""
-    rating = _number(_THOUSANDS.sub("", text))
+    rating = read_number(_THOUSANDS.sub("", text))
     return rating if 1 <= rating < 10_000 else np.nan
 
 

@@ -124,21 +124,40 @@ def read_records(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
     if not layout.separator:
         return _read_epd(numbered)
     records = _read_table(numbered, layout)
-    return _linked(records) if {"game_id", "move_ply", "move"} <= set(layout.columns) else records
+    return (
+        _linked(records) if {"game_id", "move_ply", "move"} <= {*layout.columns, *_aliases(layout.columns)} else records
+    )
 
 
 def _linked(records: Iterator[Record]) -> Iterator[Record]:
     """Maia's test sets have a row for each move. Rows of one game with consecutive plies are each other's history."""
     earlier: deque[tuple[str, str]] = deque(maxlen=_HISTORY_ROWS)
-    expected = None
+    expected: tuple[str | None, float] | None = None
     for record in records:
-        game, ply = record.tags.get("game_id"), record.tags.get("move_ply", "")
+        game, ply = record.tags.get("game_id"), read_number(text := record.tags.get("move_ply", ""))
+        if not ply.is_integer():
+            record.fault = record.fault or f"move_ply must be a whole number, found {text[:40]!r}"
+            ply = expected[1] if expected else 0  # The rows after it can still have their history.
         if (game, ply) != expected:
             earlier.clear()
         record.earlier = tuple(earlier)
         earlier.append((record.fen, record.tags.get("move", "")))
-        expected = (game, str(int(ply) + 1)) if ply.isdecimal() and len(ply) < 10 else None
+        expected = game, ply + 1
         yield record
+
+
+def read_number(text: str) -> float:
+    """A cell's number, with a decimal point or comma. NaN for anything else."""
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _aliases(columns: Sequence[str]) -> dict[str, str]:
+    """Other spellings of the columns' names: "puzzle id" is also "puzzleid" and "puzzle_id"."""
+    spellings = {re.sub(r"[\s_]+", joint, name): name for name in columns for joint in ("", "_")}
+    return {spelling: name for spelling, name in spellings.items() if spelling not in columns}
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -197,7 +216,7 @@ def _read_table(lines: Iterator[tuple[int, str]], layout: Layout) -> Iterator[Re
     columns = layout.columns
     if sum(map(bool, columns)) > MAX_COLUMNS:  # A spreadsheet may add any number with no name.
         raise LcnetError(f"the table has over {MAX_COLUMNS:,} columns")
-    aliases = {short: name for name in columns if (short := re.sub(r"[\s_]", "", name)) not in columns}  # Puzzle Id
+    aliases = _aliases(columns)
     kind = "puzzle" if "moves" in columns and _PUZZLE_MARKS & {*columns, *aliases} else "position"
     for number, cells in _read_rows(lines, layout.separator):
         if cells is None:

@@ -21,7 +21,7 @@ from lcnet.training.plan import Plan
 
 OPENING_PLIES = 10  # Maia's authors leave these out when they measure move matching.
 
-_HOLDING_WEIGHT = 8.0  # Of the disagreement with the teacher, beside the policy's loss.
+_HOLDING_WEIGHT = 32.0  # Of the disagreement with the teacher, beside the policy's loss.
 _PLIES_UNIT, _MOVES_LEFT_WEIGHT = 20.0, 0.1  # The weight is relative to the value's.
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import chess
@@ -149,6 +150,12 @@ def test_maias_table_scores_as_its_games_do(run, options):
     for game_row, table_row in zip(from_games, from_table, strict=True):
         assert table_row.pop("log_loss") == pytest.approx(game_row.pop("log_loss"), abs=1e-6)
         assert table_row == game_row
+
+
+def test_maias_table_survives_a_spreadsheet(run):
+    header, _, rows = (table := as_pgn_and_as_maias_table()[1]).partition("\n")
+    saved = header.replace("_", " ").title() + "\n" + re.sub(r"(?m)^(g\d+,\d+)", r"\1.0", rows)
+    assert run(saved, "--no-bullet", command="accuracy")[:2] == run(table, "--no-bullet", command="accuracy")[:2]
 
 
 def test_a_filter_that_cannot_apply_says_so(run):

@@ -58,7 +58,7 @@ def test_files_load_as_editors_save_them(tmp_path, encoding):
         ("model: 3", "model: expected keys"),
         ("model:\n\tfilters: 3", "line 2: not valid YAML"),
         ("model: !!python/name:os.getcwd", "not valid YAML"),
-        ("a: \x01", "not valid YAML"),
+        ("a: \x7f", "not valid YAML"),
         ("model:\n  filters: 8", "lacks residual_blocks"),
         (TOWER + "  filter: 3", "unknown key 'filter'"),
         (TOWER + "  se_ratio: 0", r"model\.se_ratio: expected a whole number from 1 to 64, found 0"),

@@ -35,8 +35,8 @@ def test_one_players_wins_leave_the_value(games, change, tmp_path):
     assert change("starter", tmp_path / "ann.h5") < 0.05
 
 
-def test_games_without_a_result_leave_the_value(games, change, tmp_path):
-    (tmp_path / "games.pgn").write_text(re.sub("1-0|0-1", "*", games.read_text()))
+def test_games_without_a_result_leave_the_value(change, tmp_path):
+    (tmp_path / "games.pgn").write_text(re.sub("1-0|0-1", "*", "".join(habitual_games(100))))
     train(tmp_path / "games.pgn", tmp_path / "net.h5", init="starter", **OPTIONS)
     assert change("starter", tmp_path / "net.h5") < 0.05
 
