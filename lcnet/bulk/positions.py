@@ -124,9 +124,8 @@ def read_records(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
     if not layout.separator:
         return _read_epd(numbered)
     records = _read_table(numbered, layout)
-    return (
-        _linked(records) if {"game_id", "move_ply", "move"} <= {*layout.columns, *_aliases(layout.columns)} else records
-    )
+    has_games = {"game_id", "move_ply", "move"} <= {*layout.columns, *_aliases(layout.columns)}
+    return _linked(records) if has_games else records
 
 
 def _linked(records: Iterator[Record]) -> Iterator[Record]:
