@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import logging
 import lzma
 import sys
 import zipfile
@@ -15,7 +16,7 @@ from typing import Any, BinaryIO
 
 import filetype
 
-from lcnet.errors import LcnetError
+from lcnet.errors import LcnetError, printable
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -45,9 +46,15 @@ _CHESS_SUFFIXES = {".pgn", ".epd", ".fen", ".csv", ".tsv"}
 @contextmanager
 def unpacked(file: Any) -> Iterator[Iterator[io.BufferedReader]]:
     """The contents of a file that can `peek`, compressed or not. Only a zip archive has more than one."""
-    try:
+    with naming_damage():
         kind = kind_of(file)
         yield _members(file) if kind == "zip" else iter([_READERS[kind](file) if kind in _READERS else file])
+
+
+@contextmanager
+def naming_damage() -> Iterator[None]:
+    try:
+        yield
     except _DAMAGE as error:
         if getattr(error, "errno", None):  # The system's fault, and not the file's.
             raise
@@ -74,21 +81,24 @@ def _members(file: BinaryIO) -> Iterator[Any]:
     if not file.seekable():
         raise LcnetError("a zip archive cannot be read from a pipe; give its path")
     with zipfile.ZipFile(file) as archive:
-        members = [
-            member for member in archive.infolist() if not member.is_dir() and is_data(PurePath(member.filename))
-        ]
+        members = [member for member in archive.infolist() if not member.is_dir()]
         if any(PurePath(member.filename).name == "data.pkl" for member in members):
             raise LcnetError("the file seems to be a PyTorch checkpoint or another pickle, which is never run")
-        members = [member for member in members if _suffix(member) in _CHESS_SUFFIXES] or members
-        suffixes = sorted(set(map(_suffix, members)))
-        if len(suffixes) != 1:
-            raise LcnetError(f"expected a zip archive of one kind of file, found {', '.join(suffixes)[:80] or 'none'}")
-        for member in members:
+        others = [member for member in members if is_data(PurePath(member.filename))]
+        if not (wanted := list(filter(_is_for_chess, members)) or others):
+            raise LcnetError("the zip archive holds no data")
+        if left_out := sorted({member.filename for member in others} - {member.filename for member in wanted}):
+            names = printable(", ".join(left_out)[:200])
+            logging.getLogger("lcnet").warning("lcnet: passing over %s in the zip archive: not named as chess", names)
+        for member in wanted:
             if member.flag_bits & 1:
                 raise LcnetError("the zip archive needs a password; unpack it first")
             with archive.open(member) as stream:
-                yield io.BufferedReader(stream, _HEAD_BYTES)
+                content = io.BufferedReader(stream, _HEAD_BYTES)  # type: ignore[type-var]
+                kind = kind_of(content)
+                yield _READERS[kind](content) if kind in _READERS else content
 
 
-def _suffix(member: zipfile.ZipInfo) -> str:
-    return PurePath(member.filename).suffix.lower()
+def _is_for_chess(member: zipfile.ZipInfo) -> bool:
+    path = PurePath(member.filename.lower())
+    return not path.name.startswith(".") and not _CHESS_SUFFIXES.isdisjoint(path.suffixes)

@@ -52,7 +52,6 @@ _PASSES = tuple(int.from_bytes(word) for word in (b"--", b"Z0", b"z0", b"0000", 
 _TYPESET = str.maketrans("♔♕♖♗♘♚♛♜♝♞–—×…", "KQRBNKQRBN--x.", "♙♟") | {ord("½"): "1/2", 0xFEFF: " "}  # noqa: RUF001
 
 _FOREIGN_MOVE = re.compile(r"[^\W\da-hKQRBN]\w?[a-h]?[1-8]?[x:-]?[a-h][1-8]\W*|.*[a-h][18]=?[^\W\dKQRBNkqrbn]\W*")
-_HOME_RANKS = chess.BB_BACKRANKS | chess.BB_RANK_2 | chess.BB_RANK_7
 
 _NO_MATCH, _AMBIGUOUS, _NO_PATTERN = -1, -2, -3
 _FEN_WIDTH = 160  # Pieces, two whole ranks of castling rights, and two counters of 19 digits.
@@ -70,15 +69,18 @@ def parse_fen(fen: str, chess960: bool = False) -> chess.Board:
     """The board of a FEN.
 
     Castling rights that standard chess cannot have are dropped, since board editors leave stale ones. But the game is
-    Chess960 if the FEN names such a right by its file, or if it is a start position that has one.
+    Chess960 if the FEN names such a right by its file, or if it is one of that game's start positions.
     """
     try:
         board = chess.Board(fen.replace("_", " "))  # Web addresses have underscores.
     except ValueError as error:
         raise LcnetError(f"invalid FEN: {error!s:.200}") from error
-    names_files = not set("".join(fen.replace("_", " ").split()[2:3])) <= set("KQkq-")
-    is_start = board.occupied == _HOME_RANKS and board.pawns == _HOME_RANKS & ~chess.BB_BACKRANKS
-    board.chess960 = chess960 or ((names_files or is_start) and board.has_chess960_castling_rights())
+    letters = set("".join(fen.replace("_", " ").split()[2:3]).lower()) - set("kq-")
+    # Standard chess can have left the letters a and h too, but then a rook has moved or is missing.
+    names_files = bool(letters - set("ah") or (letters and not board.castling_rights & ~board.rooks))
+    board.chess960 = True  # For python-chess to look at the rights as they were given.
+    is_meant = names_files or board.chess960_pos() is not None
+    board.chess960 = chess960 or (is_meant and board.has_chess960_castling_rights())
     return board
 
 

@@ -24,7 +24,7 @@ Numbers = NDArray[np.float64]  # NaN where the input does not tell.
 _THOUSANDS = re.compile(r"(?<=^\d)[.,'\s](?=\d{3}(?![\dEe]))")  # As a spreadsheet may write a rating: 1,500.
 # PGN's "180+2" and "40/7200:1800" count seconds. A bar or the word shows minutes, as in "3|2" and "3 min".
 _TIME_CONTROL = re.compile(
-    r"\s*(?:\d+/|\*)?(\d{1,9}(?:\.\d+)?)\s*(min\w*)?\s*(?:([+|])\s*(\d{1,9}(?:\.\d+)?))?\s*(:.*)?"
+    r"\s*(?:\d+/|\*)?(\d{1,9}(?:\.\d+)?)\s*(?:(m)[a-z]*|s[a-z]*)?\s*(?:([+|])\s*(\d{1,9}(?:\.\d+)?)\s*(?:s[a-z]*)?)?\s*(:.*)?"
 )
 
 
@@ -104,7 +104,7 @@ def _rating(text: str) -> float:
 
 def _game_seconds(time_control: str) -> float:
     """The base time and 40 increments. PGN's "-" is a game without a clock."""
-    if not (match := _TIME_CONTROL.fullmatch(time_control)):
+    if not (match := _TIME_CONTROL.fullmatch(time_control.lower())):
         return np.inf if time_control.strip() == "-" else np.nan
     base, minutes, sign, increment, _ = match.groups()
     return float(base) * (60 if minutes or sign == "|" else 1) + 40 * float(increment or 0)

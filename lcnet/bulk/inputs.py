@@ -20,7 +20,7 @@ from lcnet.bulk.positions import Record, find_layout, read_records
 from lcnet.errors import LcnetError, UsageError, located, printable
 from lcnet.files import StrPath
 from lcnet.formats.registry import HDF5, PROTOBUF
-from lcnet.lines import MAX_LINE, STANDARD_INPUT, Lines, check_encoding
+from lcnet.lines import MAX_LINE, NAME_THE_CODE_PAGE, STANDARD_INPUT, UNDECODED, Lines, check_encoding
 
 ANSWERS = "(answers)"  # A tag that, if it is asked for, holds a position's moves to find and its moves to avoid.
 HEAD_LINES = 200  # What kind of file it is must show within this many lines.
@@ -64,9 +64,11 @@ class Inputs:
         """The entry with this number, from 1, of a single source. No other is played or reported."""
         (source,) = self.sources
         if isinstance(source, Entry):
+            if number != 1:
+                raise UsageError(f"a FEN is one position, so it has no game {number:,}")
             return source
         with located("standard input" if source == STANDARD_INPUT else source):
-            for record in _read_file(iter(Lines(source, self._encoding))):
+            for record in _read_parts(Lines(source, self._encoding)):
                 self.games += 1
                 if self.games == number:
                     with located(f"line {record.line}"):
@@ -93,14 +95,17 @@ class Inputs:
         name, kind = "standard input" if source == STANDARD_INPUT else source, ""
         self._lines = Lines(source, self._encoding)
         try:
-            for record in _read_file(iter(self._lines)):
+            for record in _read_parts(self._lines):
                 kind = "game" if isinstance(record, Game) else record.kind
                 self.games += 1
                 self._kinds[kind] += 1
                 try:
                     yield self._play(record)
                 except LcnetError as error:
-                    self._skip(f"{name}, line {record.line}: skipped {kind} {self.games}: {error}")
+                    place = ", ".join(filter(None, [name, self._lines.member, f"line {record.line}"]))
+                    may_be_garbled = self._lines.has_undecoded and NAME_THE_CODE_PAGE not in str(error)
+                    hint = f" (some of the text is {NAME_THE_CODE_PAGE})" if may_be_garbled else ""
+                    self._skip(f"{place}: skipped {kind} {self.games}: {error}{hint}")
             if not kind:
                 raise LcnetError("expected PGN, EPD, FENs or CSV with a FEN column, and found no game or position")
         except (LcnetError, OSError) as error:
@@ -119,6 +124,8 @@ class Inputs:
             self.unseen_tags.difference_update(tags)
             if max(map(len, tags.values()), default=0) > MAX_TAG:
                 raise LcnetError(f"a tag to copy has over {MAX_TAG:,} characters")
+            if ANSWERS not in self.tags and any(UNDECODED in text for text in tags.values()):
+                raise LcnetError(f"a tag to copy is {NAME_THE_CODE_PAGE}")
         positions, moves = record.play()
         if isinstance(record, Game):
             if not len(moves) and "fen" in record.lowered_tags() and ANSWERS not in self.tags:
@@ -157,6 +164,11 @@ def _resolve(source: Source, moves: str) -> Entry | str:
 
 def _size(source: str) -> int:
     return Path(source).stat().st_size if source != STANDARD_INPUT and Path(source).is_file() else 0
+
+
+def _read_parts(lines: Lines) -> Iterator[Game | Record]:
+    for part in lines.parts():
+        yield from _read_file(part)
 
 
 def _read_file(lines: Iterator[str]) -> Iterator[Game] | Iterator[Record]:

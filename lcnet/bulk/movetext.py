@@ -14,8 +14,9 @@ _COUNT, _DEPTH, _IN_COMMENT, _CLOCK_FOLLOWS, _IN_GAME, _VARIATIONS = range(6)
 
 _OPEN, _CLOSE, _OPEN_COMMENT, _CLOSE_COMMENT, _SEMICOLON, _COLON, _POINT, _ZERO, _E, _P = b"(){};:.0ep"
 _RESULTS = tuple(int.from_bytes(word) for word in (b"1-0", b"0-1", b"1/2-1/2", b"1/2", b"*"))
-_REMARKS = tuple(int.from_bytes(word) for word in (b"N", b"TN", b"D", b"ep"))  # A novelty, a diagram, en passant.
-_STUCK_ON = tuple(int.from_bytes(word) for word in (b"ep", b"1-0", b"0-1", b"1/2", b"*"))
+# A novelty, a diagram, an editor's note, en passant, check and mate.
+_REMARKS = tuple(int.from_bytes(word) for word in (b"N", b"TN", b"D", b"RR", b"ep", b"EP", b"ch", b"mate"))
+_STUCK_ON = tuple(int.from_bytes(word) for word in (b"ep", b"EP", b"ch", b"1-0", b"0-1", b"1/2", b"*"))
 _CLOCK_COMMAND = int.from_bytes(b"%clk")
 
 # What each byte is. A word is a run of the last three kinds.
@@ -98,7 +99,7 @@ def _scan_comment(text: Bytes, at: int, state: Integers, clocks: Floats) -> int:
 
 @helper
 def _starts_new_word(text: Bytes, start: int, at: int) -> bool:
-    """Whether "ep" or a result is stuck to the end of a move, as in exd6ep or Qxf71-0."""
+    """Whether a remark or a result is stuck to the end of a move, as in exd6ep or Qxf71-0."""
     key = 0
     for place in range(at, min(at + 3, len(text))):
         key = key << 8 | text[place]

@@ -30,9 +30,10 @@ _PLAIN_TAG = re.compile(r'\[(\w{1,255}) "([^"\\]{0,255})"\]\n')
 _TAG_START = re.compile(r"\[\s*\w")
 _BEFORE_EVENT = re.compile(r'(?=\[Event ")')
 _FIRST_MOVE = re.compile(r"1\.\s*[A-Za-z]")
-_FIRST_REPLY = re.compile(r"1\.\s*(N?[a-h][56]|[a-h][78][a-h][56])")  # Some programs number Black's move so.
+_FIRST_REPLY = re.compile(r"1\.\s*[\w:-]{0,4}[a-h][5-8]")  # Some programs number Black's move so.
 _OPENING_WORD = re.compile(r"[^\W\d_]{1,40}[\s,.:;!'’]")  # noqa: RUF001
-_MOVE_LIKE = re.compile(r"[a-h][1-8]|[O0]-?[O0]|[{}()*]|1-0|0-1|1/2|½|\b\w{1,2}x\w{1,2}\b")
+_MOVE_LIKE = re.compile(r"[a-h][1-8]|\b[Oo0]-?[Oo0]\b|\b\w{1,2}x\w{1,2}\b")
+_SIGNS = re.compile(r"[{}()*½]|1-0|0-1|1/2")
 _NO_WORDS, _NO_CLOCKS = np.empty(0, "S1"), np.empty(0, np.float32)
 
 
@@ -133,19 +134,17 @@ class _Reader:
     def is_prose(self, number: int, text: str) -> bool:
         """Whether a line that follows a game with no result is a remark.
 
-        It starts with a plain word. It may speak of moves only if a blank line sets it apart.
+        It starts with a plain word and has no move. It may have brackets or a result if a blank line sets it apart.
         """
-        if not self.scanner.count or self.scanner.depth or not (word := _OPENING_WORD.match(text + " ")):
+        if not self.scanner.count or self.scanner.depth or not _OPENING_WORD.match(text + " "):
             return False
-        if _MOVE_LIKE.search(word[0].upper() + word[0]):
-            return False
-        return not _MOVE_LIKE.search(text) or (self.last_blank_line == number - 1 and len(word[0]) > 3)
+        return not _MOVE_LIKE.search(text) and (self.last_blank_line == number - 1 or not _SIGNS.search(text))
 
     def read_tags(self, number: int, text: str) -> Iterator[Game]:
         start = 0
         while start < len(text) and (tag := TAG.match(text, start)):
             name, value = tag.groups()
-            if self.game and name in self.game.tags and (name == "Event" or number > self.last_tag_line + 1):
+            if self.game and name in self.game.tags and (name in ("Event", "FEN") or number > self.last_tag_line + 1):
                 yield from self.end_game()  # It had tags alone.
             self.game, self.last_tag_line, start = self.game or Game(number), number, tag.end()
             if len(self.game.tags) < MAX_TAGS:

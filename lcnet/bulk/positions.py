@@ -4,6 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -61,10 +62,14 @@ class Record:
         return self._with_history(positions[0]) if self.earlier else (positions, moves)
 
     def _with_history(self, position: Integers) -> tuple[Integers, Moves]:
-        with located("the rows before it"):
-            positions, moves = play_moves(self.earlier[0][0], [move for _, move in self.earlier])
-        if not np.array_equal(positions[-1, :EN_PASSANT], position[:EN_PASSANT]):
-            raise LcnetError("its position does not follow from the moves of the rows before it")
+        """The history reaches back to the last row whose move does not lead to the next."""
+        if not (played := _leading_to(position, self.earlier)):
+            first, later = len(self.earlier), position
+            while first and (step := _leading_to(later, self.earlier[first - 1 : first])):
+                first, later = first - 1, step[0][0]
+            if not (played := _leading_to(position, self.earlier[first:])):
+                return position[None], np.empty(0, np.int16)
+        positions, moves = played
         plies = max(HISTORY_SLOTS - 1, int(positions[-1, CLOCK]))  # All that the planes can show.
         positions = positions[-plies - 1 :]
         positions[0, PARENT] = 0
@@ -103,8 +108,10 @@ def find_layout(head: list[str]) -> Layout | None:
     """The layout that a file's first lines show, or None if they show PGN or nothing."""
     header = None
     has_games = any(TAG.match(line) or line.lstrip().startswith("1.") for line in head)
+    in_comment = False
     for number, line in enumerate(head, 1):
-        if has_games and line.lstrip().startswith((";", "{")) and not header:  # A comment of PGN may quote a FEN.
+        if has_games and not header and (in_comment or line.lstrip().startswith((";", "{"))):  # It may quote a FEN.
+            in_comment = (in_comment or line.lstrip().startswith("{")) and "}" not in line
             continue
         if TAG.search(line[:1000]) or line.lstrip().startswith("1."):
             if not _PLACEMENT.search(line) or "[" in line or "{" in line:
@@ -143,6 +150,16 @@ def _linked(records: Iterator[Record]) -> Iterator[Record]:
         earlier.append((record.fen, record.tags.get("move", "")))
         expected = game, ply + 1
         yield record
+
+
+def _leading_to(position: Integers, rows: Sequence[tuple[str, str]]) -> tuple[Integers, Moves] | None:
+    """The rows' moves, played from the first row's FEN, if they end in this position."""
+    with suppress(LcnetError):
+        if rows:
+            positions, moves = play_moves(rows[0][0], [move for _, move in rows])
+            if np.array_equal(positions[-1, :EN_PASSANT], position[:EN_PASSANT]):
+                return positions, moves
+    return None
 
 
 def read_number(text: str) -> float:

@@ -22,7 +22,7 @@ def run(
     moves: options.MoveText = "",
     game: Annotated[int, Option(metavar="N", min=1, help="Which game, puzzle or position of the file.")] = 1,
     ply: Annotated[int | None, Option(metavar="N", min=1, help="Draw the position before this ply.")] = None,
-    top: Annotated[int, Option(metavar="K", min=1, help="How many moves get an arrow.")] = 5,
+    top: Annotated[int | None, Option(metavar="K", min=1, help="How many moves get an arrow; 5.")] = None,
     activations: Annotated[str | None, Option(metavar="LAYER", help="Draw its output, such as blocks.0's.")] = None,
     attention: Annotated[str | None, Option(metavar="LAYER", help="Draw its attention, such as encoders.0's.")] = None,
     filters: Annotated[str | None, Option(metavar="LAYER", help="Draw its weights, such as stem's.")] = None,
@@ -51,10 +51,15 @@ def run(
     sources = join_loose_fen(source)
     if len(layers) > 1 or len(sources) > 1:
         raise BadParameter("give at most one FEN or file, and at most one of --activations, --attention and --filters")
+    if top and layers:
+        raise BadParameter("--top is for a position's arrows, and not for a layer")
     if (square and not attention) or (channels and not layers):
         raise BadParameter("--square needs --attention, and --channels needs a layer")
     if filters and (source or moves or ply or game > 1):
         raise BadParameter("--filters draws weights, so it takes no position")
+    running = backend, device, threads, history_fill, temperature, policy_head, value_head, tensorflow_python
+    if filters and running != (None, "cpu", None, "fen_only", 1.0, None, None, None):
+        raise BadParameter("--filters does not run the net, so it takes no option for that")
     chosen = None if channels is None else _read_numbers(channels)
 
     from lcnet import plots
@@ -87,10 +92,12 @@ def run(
     elif attention:
         picture = plots.plot_attention(evaluator, board, attention, square, chosen)
     elif entry.kind == "game" and ply is None and board.move_stack:
+        if top:
+            raise BadParameter("--top is for a position's arrows; choose one of the game with --ply")
         title = " against ".join(entry.tags.get(colour) or colour.title() for colour in ("white", "black"))
         picture = plots.plot_game(evaluator, board, title)
     else:
-        picture = plots.plot_policy(evaluator, board, top)
+        picture = plots.plot_policy(evaluator, board, top or 5)
     picture.save(output, force)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lcnet.errors import LcnetError
+from lcnet.errors import LcnetError, UsageError
 from lcnet.files import StrPath
 from lcnet.training.examples import EXAMPLE, Examples, Game
 from lcnet.training.plan import Plan
@@ -59,6 +59,8 @@ class Dataset:
             on_game(games)
         if not games:
             raise LcnetError(self._explain_emptiness())
+        if plan.q_ratio and not self._reader.has_met_records:
+            raise UsageError("--q-ratio needs training records, since PGN has no value from a search")
 
         ranked = [game for _, _, game in sorted(lowest, reverse=True) if game.key < highest]
         held = ranked[: math.ceil(plan.holdout * games)]

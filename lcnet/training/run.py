@@ -60,6 +60,8 @@ def train(
         raise UsageError("give either --epochs or --steps, not both")
     find_device(device)
     _check_targets(output, path, [*paths, config], force, resume)
+    if not resume:
+        check_output(path, force, [init])
 
     missing: list[str] = []
     state = read_checkpoint(path) if resume else None

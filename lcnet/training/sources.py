@@ -56,6 +56,7 @@ class Reader:
     q_ratio: float = 0.0
     encoding: str | None = None
     names: Counter[str] = field(default_factory=Counter)
+    has_met_records: bool = False
 
     def read(self, path: Path, report: Report) -> Iterator[Game]:
         """A bad game or chunk is reported and skipped. A fault that ends the file is raised."""
@@ -72,6 +73,7 @@ class Reader:
                     yield from self._read_tar(stream, path, report) if is_tar else self._read_chunk(stream)
 
     def _read_chunk(self, stream: IO[bytes]) -> Iterator[Game]:
+        self.has_met_records = True
         for game in records.read_chunk(stream, self.input_format):
             yield Game(_hash(game["planes"][:, :12].tobytes()), len(game), partial(records.decode, game, self.q_ratio))
 

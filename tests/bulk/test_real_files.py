@@ -1,5 +1,6 @@
 """Games and positions as archives, editors and other programs really write them."""
 
+import gzip
 import io
 import json
 import re
@@ -45,6 +46,15 @@ def test_a_zip_gives_all_its_games(run):
     assert run(archive, "--tags", "White")[:2] == run(first + second, "--tags", "White")[:2]
 
 
+def test_each_file_of_a_zip_stands_by_itself(run):
+    members = {"a.csv": f"fen,White,Black\n{ROOK},A,x", "b.csv": f"Black,White,fen\nx,B,{ROOK}", "c.pgn": "1. e4 {open"}
+    members |= {"Readme games.pgn.gz": gzip.compress(GAME.format("D", "").encode()), "e.txt": GAME}
+    rows, status, said = run(zipped(members), "--tags", "White")
+    assert ([row["White"] for row in rows], status) == (list("ABDD"), 3)
+    assert "c.pgn, line 1: skipped" in said
+    assert "passing over e.txt" in said
+
+
 @pytest.mark.parametrize(
     ("content", "kind"),
     [
@@ -63,6 +73,10 @@ def test_another_kind_of_file_is_named(run, content, kind):
     "text",
     [
         "1. e4 {x}\n1. e5 2. Nf3 *",
+        "1. e4 {x}\n1. Ng8-f6 2. e5 *",
+        "1. e4 f5 2. Qh5ch RR g6 *",
+        '[Event "?"]\n\n1. e4 e5\n\nWhite resigns (on time) 0-1\n',
+        f"{{ From\n{ROOK} }}\n1. e4 e5 *",
         "1. e4 a6 2. e5 d5 3. exd6ep cxd6 *",
         "1. e4 e5 2. Qh5 Nc6 3. Bc4 Nf6 4. Qxf71-0",
         "1.e4 e5 2.Nf3 D Nc6 *",
@@ -74,6 +88,10 @@ def test_loose_movetext_reads_as_in_python_chess(run, text):
     rows, status, _ = run(text)
     expected = [move.uci() for move in chess.pgn.read_game(io.StringIO(text)).mainline_moves()]
     assert ([row["played"] for row in rows], status) == (expected, 0)
+
+
+def test_moves_after_a_word_are_never_dropped_in_silence(run):
+    assert run("1. e4 e5\n\nThen 2. Nf3 Nc6 1-0")[1] != 0
 
 
 def test_a_game_at_odds_is_chess(run):
@@ -91,14 +109,17 @@ def test_foreign_piece_letters_are_never_guessed(run, text):
 
 def test_epd_lines_may_end_in_nul(run):
     lines = f'{ROOK.removesuffix(" 7 60")} bm Rd4; id "a";\n' * 2
-    assert run(lines.replace("\n", "\0\n"))[:2] == run(lines)[:2]
+    assert run(lines.replace("\n", "\0\n"))[:2] == run(lines + "\0" * 99)[:2] == run(lines)[:2]
 
 
 def test_a_fen_tag_with_no_moves_is_a_position(run):
     assert [row["fen"] for row in run(f'[Event "?"]\n[FEN "{ROOK}"]\n\n*\n\n' * 2)[0]] == [ROOK, ROOK]
+    assert len(run(f'[FEN "{ROOK}"]\n' * 3)[0]) == 3
 
 
-@pytest.mark.parametrize(("encoding", "name"), [("cp1251", "Карпов"), ("shift_jis", "マグヌス")])
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp1251", "Ким"), ("cp866", "Карпов"), ("gbk", "丁立人"), ("shift_jis", "マグヌス")]
+)
 def test_another_code_page_must_be_named(run, encoding, name):
     content = GAME.format(name, name).encode(encoding)
     _, status, said = run(content, "--tags", "White")
@@ -106,6 +127,14 @@ def test_another_code_page_must_be_named(run, encoding, name):
     assert "--encoding" in said
     rows, status, _ = run(content, "--tags", "White", "--encoding", encoding)
     assert ([row["White"] for row in rows], status) == ([name, name], 0)
+
+
+def test_text_that_is_not_copied_may_be_in_any_code_page(run):
+    assert run(GAME.format("Карпов", "шах").encode("cp1251"))[:2] == run(GAME)[:2]
+
+
+def test_a_shift_jis_comment_that_spoils_a_game_is_explained(run):
+    assert "--encoding" in run(GAME.format("Ann", "マグヌス").encode("shift_jis"))[2]
 
 
 def test_a_stray_quote_costs_one_row(run):
@@ -118,6 +147,8 @@ def test_a_stray_quote_costs_one_row(run):
     "fen",
     [
         "r4rk1/pp3ppp/8/8/8/8/PP3PPP/R5K1 w KQkq - 0 20",
+        "r4rk1/pp3ppp/8/8/8/8/PP3PPP/R5K1 w HAha - 0 20",
+        "rnbqk2r/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBRN b KQkq - 8 5",
         "rnbqk2r/ppppppbp/5np1/8/2PP4/5NP1/PP2PPBP/RNBQ1RK1 b KQkq - 0 5",
     ],
 )
@@ -158,11 +189,32 @@ def test_maias_table_survives_a_spreadsheet(run):
     assert run(saved, "--no-bullet", command="accuracy")[:2] == run(table, "--no-bullet", command="accuracy")[:2]
 
 
+def test_a_bad_move_in_maias_table_only_starts_the_history_anew(run):
+    header, first, *rest = as_pgn_and_as_maias_table()[1].splitlines()[:9]
+    spoiled = re.sub(r"^(g\d+,0),\w+", r"\1,e7e9", first)
+    rows, status, _ = run("\n".join([header, spoiled, *rest]))
+    expected = run("\n".join([header, *rest]))[0]
+    assert status == 0
+    assert [row["value"] for row in rows[1:]] == pytest.approx([row["value"] for row in expected], abs=1e-5)
+
+
 def test_a_filter_that_cannot_apply_says_so(run):
     assert "--min-clock could not apply" in run("1. e4 e5 *", "--min-clock", "30", command="accuracy")[2]
 
 
-@pytest.mark.parametrize(("control", "kept"), [("1|0", 2), ("2 | 1", 2), ("3|0", 4), ("40/7200:1800", 4), ("-", 4)])
+@pytest.mark.parametrize(
+    ("control", "kept"),
+    [
+        ("1|0", 2),
+        ("2 | 1", 2),
+        ("1m+0s", 2),
+        ("60s", 2),
+        ("3 min + 2 sec", 4),
+        ("3|0", 4),
+        ("40/7200:1800", 4),
+        ("-", 4),
+    ],
+)
 def test_bullet_is_known_in_any_notation(run, control, kept):
     games = f'[TimeControl "{control}"]\n\n1. e4 e5 *\n\n[TimeControl "600+0"]\n\n1. d4 d5 *'
     assert run(games, "--no-bullet", command="accuracy")[0][-1]["positions"] == kept

@@ -44,6 +44,10 @@ def test_an_option_given_twice_is_refused(line):
         (["eval", "net.pb.gz"], "--net"),
         (["eval", "e4 e5"], "--moves"),
         (["convert", "starter", "out.pb", "--encoding", "int8"], "encoding must be one of"),
+        (["plot", "--filters", "stem", "--device", "cuda", "-o", "a.svg"], "does not run the net"),
+        (["plot", "game.pgn", "--top", "2", "-o", "a.svg"], "--ply"),
+        (["plot", "startpos", "--game", "2", "-o", "a.svg"], "no game 2"),
+        (["train", "game.pgn", "--q-ratio", "0.5", "-o", "a.h5"], "needs training records"),
         (["parity", "starter", "--backends", "numba", "--half"], "no half to check"),
     ],
 )

@@ -124,7 +124,7 @@ def test_bad_games_and_chunks_are_reported_once_and_the_rest_is_used(tmp_path, c
     ("content", "message"),
     [
         (b"", "found no game"),
-        (b"\x89HDF\r\n\x1a\n\0\0\0\0", "binary data"),
+        (b"\x89HDF\r\n\x1a\n\x03\x08\x08\0", "binary data"),
         (gzip.compress(CHUNK)[:200], "incomplete or damaged"),
         (tar_of({"LICENSE": b"free"}), "holds no training chunks"),
         (tar_of({"a": CHUNK})[:9000], "incomplete"),

@@ -69,6 +69,12 @@ def test_resuming_onto_another_file_needs_force(games, tmp_path):
     assert (tmp_path / "net.pb.gz").read_text() == "another net"
 
 
+def test_a_checkpoint_never_replaces_the_starting_net(games, tmp_path):
+    train(games, tmp_path / "net.h5", init="starter", steps=1, batch_size=4)
+    with pytest.raises(lcnet.LcnetError, match="this file is an input"):
+        train(games, tmp_path / "net.h5", init=tmp_path / "net.checkpoint.h5", force=True)
+
+
 def test_a_full_memory_gets_one_line(games, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "backward", lambda _: torch.empty(1 << 60, dtype=torch.uint8))
     with pytest.raises(lcnet.LcnetError, match="too little free memory"):
