@@ -47,8 +47,7 @@ _CHESS_SUFFIXES = {".pgn", ".epd", ".fen", ".csv", ".tsv"}
 def unpacked(file: Any) -> Iterator[Iterator[io.BufferedReader]]:
     """The contents of a file that can `peek`, compressed or not. Only a zip archive has more than one."""
     with naming_damage():
-        kind = kind_of(file)
-        yield _members(file) if kind == "zip" else iter([_READERS[kind](file) if kind in _READERS else file])
+        yield _members(file) if kind_of(file) == "zip" else iter([_decompressed(file)])
 
 
 @contextmanager
@@ -76,6 +75,11 @@ def is_data(path: PurePath) -> bool:
     return not path.name.upper().startswith((".", "LICENSE", "README"))
 
 
+def _decompressed(file: Any) -> Any:
+    kind = kind_of(file)
+    return _READERS[kind](file) if kind in _READERS else file
+
+
 def _members(file: BinaryIO) -> Iterator[Any]:
     """If a zip archive has files of games or positions, only those count."""
     if not file.seekable():
@@ -94,9 +98,7 @@ def _members(file: BinaryIO) -> Iterator[Any]:
             if member.flag_bits & 1:
                 raise LcnetError("the zip archive needs a password; unpack it first")
             with archive.open(member) as stream:
-                content = io.BufferedReader(stream, _HEAD_BYTES)  # type: ignore[type-var]
-                kind = kind_of(content)
-                yield _READERS[kind](content) if kind in _READERS else content
+                yield _decompressed(io.BufferedReader(stream, _HEAD_BYTES))
 
 
 def _is_for_chess(member: zipfile.ZipInfo) -> bool:

@@ -13,7 +13,7 @@ class LcnetError(Exception):
 
     def __str__(self) -> str:
         """What a message quotes of the input may be long, or have line breaks."""
-        line = printable(" ".join(super().__str__().splitlines()))
+        line = one_line(super().__str__())
         return line if len(line) <= 2000 else f"{line[:600]} ... {line[-300:]}"
 
 
@@ -24,6 +24,10 @@ class UsageError(LcnetError):
 def printable(text: str) -> str:
     """Users' text with its control codes spelled out, so that a terminal or an SVG cannot take them for its own."""
     return _CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.splitlines()))
 
 
 @contextmanager

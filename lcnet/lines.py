@@ -63,7 +63,8 @@ def read_lines(stream: io.BufferedReader, encoding: str | None = None) -> Iterat
     unicode = json.detect_encoding(head)  # By a byte order mark, or by the zeros among the first characters.
     is_mixed = not encoding and unicode.startswith("utf-8")
     codec = "latin-1" if is_mixed else encoding or unicode
-    binary = f"expected text, and found {f'a {kind} file' if (kind := kind_of(stream)) else 'binary data'}"
+    kind = kind_of(stream)
+    binary = "expected text, and found " + (f"a {kind} file" if kind else "binary data")
     if _BINARY.search(head.decode(codec, "replace")) or kind == "pdf" or (kind and is_mixed and b"\0" in head):
         raise LcnetError(binary)
     with io.TextIOWrapper(stream, codec, "replace") as text:

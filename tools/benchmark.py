@@ -25,12 +25,11 @@ from lcnet.net.architecture import Transformer
 from lcnet.net.shapes import tensor_shapes
 from tools import peers
 from tools.timing import Call, program, race
-from tools.workloads import NET_HELP, find_net, from_threads, middlegames
+from tools.workloads import CALLERS, NET_HELP, find_net, from_threads, middlegames
 
 SECTIONS = ("forward", "others", "python", "callers", "cores", "games", "engine", "start", "first", "parity")
 LCNET = Path(sys.executable).with_name("lcnet")
 NODES = 10_000  # For each search.
-CALLERS = 64
 MOST_WORK = 7e9  # Parameters times positions. A larger batch would take the peers minutes.
 IMPORT_TORCH = {"`import torch`": "import torch"}
 Row = tuple[str, ...]

@@ -27,7 +27,7 @@ from lcnet.bulk.inputs import Inputs
 from lcnet.engine.bench import GAMES, Bench
 from tools.peers import module_call
 from tools.timing import program, race
-from tools.workloads import NET_HELP, find_net, from_threads, middlegames, open_games, write_games
+from tools.workloads import CALLERS, NET_HELP, find_net, from_threads, middlegames, open_games, write_games
 
 DEFAULTS = {
     "cuda": {"nets": ["t256x10", "6x64", "20x256", "bt1024x15"], "batches": [1, 16, 64, 256], "seconds": 2.5},
@@ -37,7 +37,6 @@ SELF_PLAY_GAMES = {"cuda": 256, "cpu": 16}
 STREAM = 4096  # Positions in a call that keeps both lanes full.
 BYTES_PER_JOB = 4e9  # Of the GPU's memory, for three copies of a large net and their graphs.
 RACE_SECONDS = 0.3
-CALLERS = 64
 
 
 def race_forward(path: Path, planes: np.ndarray, device: str, all_ready: Any, turn: Any) -> list[float]:

@@ -14,6 +14,7 @@ import lcnet
 from lcnet.formats.registry import write_net
 from tests.nets import random_net, read_shape
 
+CALLERS = 64  # Threads that call `evaluate` at once.
 NET_HELP = "a net's file, or a shape to fill with random weights: 10x128 is a tower, t256x10 and bt1024x15 transformers"
 
 

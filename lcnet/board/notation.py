@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import chess
 import numpy as np
@@ -88,8 +88,13 @@ def read_fen(fen: str, chess960: bool = False) -> Integers:
     """The record of a FEN, as [1, FIELDS]. python-chess reads any FEN that is not in the usual form, or is wrong."""
     positions = np.zeros((1, FIELDS), np.int64)
     if chess960 or not _read_usual_fen(np.frombuffer(f"{fen} \0\0\0".encode(errors="replace"), np.uint8), positions[0]):
-        return read_boards([parse_fen(fen, chess960)])[0]
+        return read_any_fen(fen, chess960)
     return positions
+
+
+def read_any_fen(fen: str, chess960: bool) -> Integers:
+    """As `read_fen`, by python-chess alone. It is slower, but has less to compile."""
+    return read_boards([parse_fen(fen, chess960)])[0]
 
 
 def to_plain_bytes(text: str) -> bytes:
@@ -99,19 +104,20 @@ def to_plain_bytes(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
-def play_moves(fen: str, words: Sequence[str] | Strings, chess960: bool = False) -> tuple[Integers, Moves]:
+def play_moves(
+    fen: str, words: Sequence[str] | Strings, chess960: bool = False, read: Callable[[str, bool], Integers] = read_fen
+) -> tuple[Integers, Moves]:
     """Play n moves in SAN or UCI from a FEN. Returns the n + 1 positions and the n moves."""
     is_usual_start = fen == chess.STARTING_FEN and not chess960
-    return play_from(START_POSITION if is_usual_start else read_fen(fen, chess960)[0], words)
+    return _play_from(START_POSITION if is_usual_start else read(fen, chess960)[0], words)
 
 
 def read_move(position: Integers, word: str) -> int:
     """The move that a word in SAN or UCI is in one position."""
-    return play_from(position, [word])[1].item()
+    return _play_from(position, [word])[1].item()
 
 
-def play_from(start: Integers, words: Sequence[str] | Strings) -> tuple[Integers, Moves]:
-    """`play_moves`, from a position's record."""
+def _play_from(start: Integers, words: Sequence[str] | Strings) -> tuple[Integers, Moves]:
     if len(words) > MAX_PLIES:
         raise LcnetError(f"the game has over {MAX_PLIES:,} plies")
     if not isinstance(words, np.ndarray):

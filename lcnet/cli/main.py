@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 
 from lcnet.cli import accuracy, bench, compiling, convert, describe, evaluate, fetch, parity, plot, prune, train, uci
 from lcnet.cli.interrupts import ending_on_signals
-from lcnet.errors import LcnetError, UsageError, printable
+from lcnet.errors import LcnetError, UsageError, one_line
 
 _PYTHON_TYPE = re.compile(r"<(list\[\w+\]|str|path)>")
 
@@ -80,7 +80,7 @@ def main() -> None:
         with ending_on_signals():
             app(prog_name="lcnet")
     except (LcnetError, OSError) as error:
-        print(f"lcnet: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
+        print(f"lcnet: {one_line(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except MemoryError:
         sys.exit("lcnet: out of memory")

@@ -6,9 +6,9 @@ import chess
 import numpy as np
 
 from lcnet.board.bitboards import Integers
-from lcnet.board.notation import parse_fen, play_from, read_move
+from lcnet.board.notation import parse_fen, play_moves, read_any_fen, read_move
 from lcnet.board.policy import list_moves
-from lcnet.board.records import START_POSITION, read_boards, to_chess_move
+from lcnet.board.records import to_chess_move
 from lcnet.board.rules import BLACK, CHESS960, WHITE, Moves
 from lcnet.errors import LcnetError
 
@@ -22,9 +22,7 @@ class Game(NamedTuple):
     @classmethod
     def play(cls, fen: str, words: list[str], chess960: bool = False) -> "Game":
         """One FEN is not worth compiling the fast reader for, so python-chess reads it."""
-        is_usual_start = fen == chess.STARTING_FEN and not chess960
-        start = START_POSITION if is_usual_start else read_boards([parse_fen(fen, chess960)])[0][0]
-        return cls(fen, words, *play_from(start, words))
+        return cls(fen, words, *play_moves(fen, words, chess960, read_any_fen))
 
     @classmethod
     def parse(cls, words: list[str], chess960: bool) -> "Game":

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from lcnet.engine.limits import Limits, Request
 from lcnet.engine.options import Options
-from lcnet.errors import LcnetError, printable
+from lcnet.errors import LcnetError, one_line
 
 if TYPE_CHECKING:
     from lcnet.engine.player import Player
@@ -124,7 +124,7 @@ class Session(logging.Handler):
         self._send(f"bestmove {answer or NO_MOVE}")
 
     def _say(self, text: str) -> None:
-        self._send(f"info string {printable(' '.join(text.splitlines()))}")
+        self._send(f"info string {one_line(text)}")
 
     def _send(self, *lines: str) -> None:
         with self._output_lock, suppress(OSError, ValueError):  # The GUI has gone, or the program is ending.

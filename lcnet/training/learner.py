@@ -12,8 +12,8 @@ from lcnet.backends.torch.device import find_device
 from lcnet.backends.torch.layers import BatchNorm
 from lcnet.backends.torch.model import LeelaModel, Logits
 from lcnet.errors import LcnetError
-from lcnet.net.net import Floats, Net
-from lcnet.training.examples import CLOCK_PLANE, Examples, Masks, unpack_planes, unpack_policy
+from lcnet.net.net import Net
+from lcnet.training.examples import CLOCK_PLANE, Examples, unpack_planes, unpack_policy
 from lcnet.training.imitation import Heads, disagreement, legal_only
 from lcnet.training.initialise import clock_scale, freeze, stem_weight
 from lcnet.training.optimiser import Optimiser
@@ -35,7 +35,9 @@ class Score(NamedTuple):
     loss: float
 
     @classmethod
-    def of(cls, examples: Examples, losses: Floats, hits: Masks) -> Self:
+    def of(cls, examples: Examples, marks: Sequence[tuple[Tensor, Tensor]]) -> Self:
+        """`marks` is what `Learner.judge` gave for each batch of the examples."""
+        losses, hits = (torch.cat(column).cpu().numpy() for column in zip(*marks, strict=True))
         later_hits = hits[examples["ply"] >= OPENING_PLIES]
         return cls(len(hits), int(hits.sum()), len(later_hits), int(later_hits.sum()), float(losses.mean()))
 
@@ -119,35 +121,26 @@ class Learner:
         held = self._held_heads(lesson)
         lesson = self._fetch(lesson)
         heads = self._run(lesson.planes, [*self._model.architecture.running_heads, *held])
-        loss = self._judge(lesson, heads)[0].mean()
+        loss = self.judge(lesson, heads)[0].mean()
         if not loss.requires_grad:
             raise LcnetError("--freeze leaves nothing to train")
         (loss + self._straying(lesson, heads, held)).backward()
         self.optimiser.step(number, rate)
         return loss.detach()
 
-    def score(self, examples: Examples) -> Score:
-        return Score.of(examples, *self.marks(examples))
-
     @torch.no_grad()
-    def marks(self, examples: Examples) -> tuple[Floats, Masks]:
-        """Each example's loss, and whether the model's top move is one that the target puts first."""
-        self._model.eval()
+    def score(self, examples: Examples) -> Score:
         names = self._model.architecture.running_heads
-        lessons = map(self._fetch, self.lessons(examples))
-        parts = [self._judge(lesson, self._run(lesson.planes, names)) for lesson in lessons]
-        losses, hits = (torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True))
-        return losses, hits
+        return Score.of(examples, [self.judge(lesson, self.answer(lesson, names)) for lesson in self.lessons(examples)])
 
     def lessons(self, examples: Examples) -> Iterator[Lesson]:
+        """The examples in batches, on the device."""
         size = self._plan.batch_size
-        return (self.unpack(examples[start : start + size]) for start in range(0, len(examples), size))
+        return (self._fetch(self.unpack(examples[start : start + size])) for start in range(0, len(examples), size))
 
-    def answer(self, lesson: Lesson) -> tuple[Heads, Tensor]:
-        """The logits of every head, and the mask of legal moves beside them."""
+    def answer(self, lesson: Lesson, heads: Sequence[str]) -> Heads:
         self._model.eval()
-        lesson = self._fetch(lesson)
-        return self._run(lesson.planes, self._model.architecture.all_heads), lesson.legal
+        return self._run(lesson.planes, heads)
 
     def to_net(self) -> Net:
         net = self._model.to_net()
@@ -182,7 +175,7 @@ class Learner:
         losses = [disagreement(heads, {name: expected[name]}, lesson.legal) * is_untaught.get(name, 1) for name in held]
         return _HOLDING_WEIGHT * torch.stack(losses).sum(dim=0).mean()
 
-    def _judge(self, lesson: Lesson, heads: Heads) -> tuple[Tensor, Tensor]:
+    def judge(self, lesson: Lesson, heads: Heads) -> tuple[Tensor, Tensor]:
         """Each example's loss, and whether the model's top move is one that the target puts first."""
         policy_name, value_name, *_ = self._model.architecture.running_heads
         logits = Logits(heads[policy_name], heads[value_name], heads.get("moves_left"))

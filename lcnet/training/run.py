@@ -59,9 +59,7 @@ def train(
     if "epochs" in options and "steps" in options:
         raise UsageError("give either --epochs or --steps, not both")
     find_device(device)
-    _check_targets(output, path, [*paths, config], force, resume)
-    if not resume:
-        check_output(path, force, [init])
+    _check_targets(output, path, [*paths, config], init, force, resume)
 
     missing: list[str] = []
     state = read_checkpoint(path) if resume else None
@@ -163,7 +161,9 @@ def _check_same_plan(kept: Plan, asked: Plan, options: Mapping[str, Any]) -> Non
             raise LcnetError(f"this run has {had} for {option_name(name)}, not {now!r}; --init starts another from it")
 
 
-def _check_targets(output: Path, checkpoint: Path, inputs: list[StrPath | None], force: bool, resume: bool) -> None:
+def _check_targets(
+    output: Path, checkpoint: Path, inputs: list[StrPath | None], init: StrPath | None, force: bool, resume: bool
+) -> None:
     if output.resolve() == checkpoint.resolve():
         raise LcnetError(f"{output}: the net and the checkpoint need different names")
     if resume and not checkpoint.exists():
@@ -172,7 +172,7 @@ def _check_targets(output: Path, checkpoint: Path, inputs: list[StrPath | None],
     if checkpoint.is_file() and not (force or resume):
         cure = "add --resume to go on from it, or --force to start again"
         raise LcnetError(f"{checkpoint}: the checkpoint exists; {cure}")
-    check_output(checkpoint, force or resume, inputs)
+    check_output(checkpoint, force or resume, inputs if resume else [*inputs, init])
 
 
 def _check_writable(net: Net, output: Path) -> None:

@@ -27,15 +27,18 @@ def judge(written: Net, teacher: Teacher | None, dataset: Dataset, plan: Plan, d
     if teacher is None:
         return Verdict(after.score(examples), None, {})
     before = Learner(teacher.net, plan, [], device)
-    totals: dict[str, float] = {}
+    heads = written.architecture.all_heads
+    totals, marks, old_hits = dict.fromkeys(heads, 0.0), [], []
     for lesson in after.lessons(examples):
-        old, legal = before.answer(lesson)
-        for name, logits in after.answer(lesson)[0].items():
-            totals[name] = totals.get(name, 0) + float(drift(name, logits, old[name], legal).sum())
-    losses, hits = after.marks(examples)
-    changes = hits.astype(int) - before.marks(examples)[1]
+        old, new = before.answer(lesson, heads), after.answer(lesson, heads)
+        for name in heads:
+            totals[name] += float(drift(name, new[name], old[name], lesson.legal).sum())
+        marks.append(after.judge(lesson, new))
+        old_hits.append(before.judge(lesson, old)[1])
+    new_hits = torch.cat([hits for _, hits in marks])
+    changes = (new_hits.long() - torch.cat(old_hits).long()).cpu().numpy()
     means = {name: total / len(examples) for name, total in totals.items()}
-    return Verdict(Score.of(examples, losses, hits), _gain_interval(changes, dataset.held_out_sizes), means)
+    return Verdict(Score.of(examples, marks), _gain_interval(changes, dataset.held_out_sizes), means)
 
 
 def _gain_interval(changes: np.ndarray, sizes: list[int]) -> tuple[float, float] | None:
